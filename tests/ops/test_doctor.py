@@ -5,11 +5,8 @@ import json
 import pytest
 
 from hydrad.ops import doctor
-from tests.ops import test_install
 from tests.rig.home import BIN, eventually, put
 from tests.rig.transcripts import append, call
-
-fake_systemctl = test_install.fake_systemctl
 
 
 @pytest.fixture
