@@ -1,7 +1,10 @@
 """Charging a run for what its sessions spend. Pure, with the figures passed in."""
 
+from collections.abc import Iterable, Mapping
+
 from hydrad.budget.limits import COST, TOKENS
 from hydrad.budget.run import Member, Run, Tally
+from hydrad.protocol.requests import Account
 
 
 def charge_spend(run: Run, member: Member, total: Tally, first_spent_at: float) -> None:
@@ -15,6 +18,17 @@ def charge_spend(run: Run, member: Member, total: Tally, first_spent_at: float) 
     run.charge({COST: usd, TOKENS: max(total.tokens - before.tokens, 0)})
     for each in run.chain:
         each.unpriced += max(total.unpriced - before.unpriced, 0)
+
+
+def accounts_of(run: Run, sessions: Iterable[str]) -> dict[str, Account]:
+    """With its counters, these are enough to go on from if the store is lost."""
+    members = ((name, run.members[name]) for name in sessions)
+    return {name: (x.counts_from, x.spent and x.spent[:]) for name, x in members}
+
+
+def restore_accounts(run: Run, accounts: Mapping[str, Account]) -> None:
+    for name, (counts_from, spent) in accounts.items():
+        run.members[name] = Member(counts_from=counts_from, spent=spent and Tally(*spent))
 
 
 def could_be_spent(run: Run, largest: Tally) -> bool:

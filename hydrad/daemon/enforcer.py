@@ -79,11 +79,13 @@ class Enforcer:
         self._stop(opened, "unstored")
         return refusal(event.occasion, why_over(run.record(now)) or "")
 
-    def forgive_past(self, name: str, session: Session, now: Now) -> None:
+    def forgive_past(self, name: str, session: Session, is_resumed: bool, now: Now) -> None:
         """It starts in this run. What it has spent so far, another run or nobody was charged."""
         if session.run != name and (opened := self._runs.open.get(name)):
             member = opened.run.members.setdefault(session.id, Member())
-            member.spent, member.counts_from = None, now.wall
+            # After a lost store it only seems new, and a compaction looks like a start.
+            if is_resumed or member.hooked_at or member.spent is None:
+                member.spent, member.counts_from = None, now.wall
 
     def give_up(self, name: str) -> None:
         """A hook of this run could not be charged."""
@@ -95,10 +97,16 @@ class Enforcer:
         session = tracked.session
         if escaped := escaped_run(self._runs, tracked, now):
             self._stop(escaped, "ungoverned")
+        parent = self._sessions.tracked.get(session.parent or "")
+        # After a lost store it may be found before its parent's next hook has named the run.
+        if not session.run and parent and self._runs.is_open(parent.session.run or ""):
+            self._sessions.put_in_run(session, parent.session.run)
         if (opened := self._runs.open.get(session.run or "")) is None:
             return
         run = opened.run
-        member = run.members.setdefault(session.id, Member())
+        if (member := run.members.get(session.id)) is None:
+            above = run.members.get(session.parent or "") or Member()
+            member = run.members[session.id] = Member(counts_from=above.counts_from)
         before = run.over, member.settled, member.spent
         _charge_spend(run, member, tracked)
         if member.hooked_at:  # some subagents never call one, and are only paid for
@@ -211,7 +219,7 @@ def _charge_spend(run: Run, member: Member, tracked: Tracked) -> None:
     if not (spend and stream and stream.read_to_end) or run.awaits_parent:
         return
     first_at = to_seconds(spend.first_at) or math.inf
-    if member.spent is None:  # after a lost store, one response may have come while none counted
+    if member.spent is None:  # a resumed session may have answered once before it was read
         tokens, usd, unpriced = spend.before_latest
         latest_at = to_seconds(spend.latest_at) or 0
         if max(run.counts_from, member.counts_from) < latest_at <= clock.now().wall:

@@ -65,7 +65,7 @@ class Hooks:
             raise Refused("conflict", "that session belongs to another agent")
         self._note_life(tracked, agent, event, pid, now)
         if event.occasion is Occasion.STARTED:
-            self._enforcer.forgive_past(run, tracked.session, now)
+            self._enforcer.forgive_past(run, tracked.session, event.sighting.resumed, now)
         # Before, so that new lines meet the right window; after, as old lines may name old models.
         self._learn(tracked, run, event, variables)
         in_run = bool(run) and not is_status_line

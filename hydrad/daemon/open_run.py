@@ -17,13 +17,21 @@ from hydrad.system.times import Now
 
 
 @dataclass(slots=True, eq=False)
+class Listener:
+    """A supervisor's connection, and what it has yet to hear."""
+
+    members: set[str]
+    changed: anyio.Event = field(default_factory=anyio.Event)
+
+
+@dataclass(slots=True, eq=False)
 class OpenRun:
     run: Run
     used_at: float  # on the steady clock
     supervised: bool = False  # then its supervisor keeps the deadline, and says when it has ended
     supervisor: Process | None = None  # None if it cannot be seen from here
     starter: Process | None = None  # of a run that has no supervisor
-    listeners: set[anyio.Event] = field(default_factory=set)  # set at each change
+    listeners: set[Listener] = field(default_factory=set)
     unsaved_members: set[str] = field(default_factory=set)
     activities: dict[str, ActivityName] = field(default_factory=dict)  # of its live sessions
     timer: asyncio.TimerHandle | None = None
@@ -31,6 +39,10 @@ class OpenRun:
     @property
     def key(self) -> Key:
         return Key("run", self.run.id)
+
+    def wake_listeners(self) -> None:
+        for listener in self.listeners:
+            listener.changed.set()
 
     def entries(self, now: Now) -> Entries:
         run = self.run

@@ -5,9 +5,10 @@ import anyio
 from hydrad.budget.handoff import leg_of
 from hydrad.budget.limits import DEADLINE, LIMITS
 from hydrad.budget.run import Ending
+from hydrad.budget.spending import accounts_of
 from hydrad.daemon import steering
 from hydrad.daemon.governor import Governor
-from hydrad.daemon.open_run import OpenRun
+from hydrad.daemon.open_run import Listener, OpenRun
 from hydrad.protocol import Message, encode, requests
 from hydrad.protocol.requests import Refused
 from hydrad.server.connection import Connection
@@ -76,16 +77,13 @@ class RunRequests:
             if (opened := self._runs.open.get(name)) and request.get("leg", 0) > leg_of(opened.run):
                 self._close_sessions(name)
             opened = self._runs.supervise(request, connection.pid, clock.now())
-            while self._runs.is_open(name):
-                opened.listeners.add(changed := anyio.Event())
-                try:
-                    self._ledger.commit()
-                    await connection.send(encode(_reply(opened)))
-                    with anyio.move_on_after(HEARTBEAT):
-                        await changed.wait()
-                finally:
-                    opened.listeners.remove(changed)
-                    opened.used_at = clock.now().steady
+            opened.listeners.add(listener := Listener(set(opened.run.members)))
+            try:
+                while self._runs.is_open(name):
+                    await self._tell(connection, opened, listener)
+            finally:
+                opened.listeners.remove(listener)
+                opened.used_at = clock.now().steady
         await connection.send(encode(self._runs.ending_of(name)))
 
     async def finish(self, request: requests.Finish, pid: int) -> Message:
@@ -100,10 +98,19 @@ class RunRequests:
             opened.run.exceed(DEADLINE)
             self._runs.changed(opened, now)
         if status is None:
-            return {"type": "run", **opened.run.record(now)}
+            return _reply(opened) | {"accounts": accounts_of(opened.run, opened.run.members)}
         self._close_sessions(name)
         known = Ending(status, request.get("why"), request.get("interrupted", False))
         return self._committed(self._runs.end(opened, known, now))
+
+    async def _tell(self, connection: Connection, opened: OpenRun, listener: Listener) -> None:
+        """Then wait for the next change."""
+        self._ledger.commit()
+        accounts = accounts_of(opened.run, listener.members)
+        listener.members, listener.changed = set(), anyio.Event()
+        await connection.send(encode(_reply(opened) | {"accounts": accounts}))
+        with anyio.move_on_after(HEARTBEAT):
+            await listener.changed.wait()
 
     async def _read_members(self, opened: OpenRun) -> None:
         """Some work is charged from the transcripts."""

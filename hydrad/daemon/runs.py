@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from hydrad.budget.handoff import begin_leg
 from hydrad.budget.limits import DEADLINE
 from hydrad.budget.run import Ending, Run, named, needs_hooks, new_id
+from hydrad.budget.spending import restore_accounts
 from hydrad.budget.story import Story
 from hydrad.daemon.ledger import Ledger
 from hydrad.daemon.lineage import level_of
@@ -71,13 +72,15 @@ class Runs:
                 run.story.program = request.get("program")
                 run.story.max_handoffs = request.get("max_handoffs", 0)
             else:
-                heard_at = min(request.get("last_record_at", now.wall), now.wall)
-                kept = {"advise": run.advise, "level": run.level, "counts_from": heard_at}
+                counts_from = min(request.get("counts_from", now.wall), now.wall)
+                kept = {"advise": run.advise, "level": run.level, "counts_from": counts_from}
                 run = replace(Run.from_record(last, started), **kept)
+                restore_accounts(run, request.get("accounts", {}))
                 run.announced = run.latest_news
             if lost := self._lost.pop(name, None):
                 run.announced, run.exceeded = lost.run.announced, run.exceeded or lost.run.exceeded
-            opened = self.add(OpenRun(run, now.steady, supervised=True), now)
+            opened = OpenRun(run, now.steady, supervised=True, unsaved_members=set(run.members))
+            self.add(opened, now)
         opened.run.started, opened.used_at = started, now.steady
         opened.supervisor, opened.run.wraps = process_of(pid), request.get("wraps", False)
         if begin_leg(opened.run, request.get("leg", 0)):
@@ -135,6 +138,8 @@ class Runs:
     def changed(self, opened: OpenRun, now: Now, member: str | None = None) -> None:
         if member:
             opened.unsaved_members.add(member)
+            for listener in opened.listeners:
+                listener.members.add(member)
         opened.run.follow_ancestors()
         for run in opened.run.chain:
             self._tell(self.open[run.id], now)
@@ -162,8 +167,7 @@ class Runs:
         run.above = None
         self.open.pop(run.id, None)
         self.unsupervised.pop(opened, None)
-        for listener in opened.listeners:
-            listener.set()
+        opened.wake_listeners()
         return events[-1]
 
     def end_if_abandoned(self, opened: OpenRun, now: Now) -> None:
@@ -190,8 +194,7 @@ class Runs:
     def _tell(self, opened: OpenRun, now: Now) -> None:
         self._ledger.emit(opened.run.news(now))
         self._ledger.changed(opened)
-        for listener in opened.listeners:
-            listener.set()
+        opened.wake_listeners()
 
     def _stop_children(self, run: Run, now: Now) -> None:
         parents = [run]

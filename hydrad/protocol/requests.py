@@ -16,6 +16,8 @@ from hydrad.system import jsonl
 
 Seconds = Annotated[float, Meta(ge=0, le=LARGEST)]
 Level = Annotated[int, Meta(ge=0, le=10**6)]
+# Of one session in a run: from when its spend counts, and the tally that has been charged.
+Account = tuple[float, tuple[int, float, float, int] | None]
 
 
 class StatusRequest(TypedDict):
@@ -101,11 +103,12 @@ class RunFacts(RunOptions):
     max_handoffs: NotRequired[Level]
     leg: NotRequired[Count]  # see `hydrad.budget.handoff`
     last_record: RunRecord | None
-    last_record_at: NotRequired[float]
+    accounts: NotRequired[dict[str, Account]]  # by session, as of that record
+    counts_from: NotRequired[float]  # for a session that has none
 
 
 class Supervise(RunFacts):
-    """Start this run, or go on with it. The replies are its record, at each change."""
+    """Start this run, or go on with it. Each reply is its record, and any `accounts` that moved."""
 
     op: Literal["run.supervise"]
 

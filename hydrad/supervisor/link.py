@@ -20,6 +20,7 @@ from hydrad.client import starter, wire
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message, encode
 from hydrad.supervisor import kernel
+from hydrad.supervisor.accounts import Accounts
 from hydrad.supervisor.plan import Plan
 from hydrad.supervisor.tree import Tree
 from hydrad.system.files import as_text
@@ -52,7 +53,7 @@ class Link:
         self._leg = 0
         self.wraps = False  # the command is not itself an agent
         self.record: Message = {}  # the latest; empty until the run has begun
-        self._heard_at = 0.0  # what was spent after this time is not in that record
+        self._accounts = Accounts(time.time())
         self.path = ""
         self.why_unlogged: str | None = None  # set if a scratch folder stands in for the state dir
         self._plan, self._tree, self._wait = plan, tree, wait
@@ -119,6 +120,7 @@ class Link:
         return now - (self._started_at or now)
 
     def _facts(self) -> "requests.RunFacts":
+        accounts, counts_from = self._accounts.latest()
         return {
             **self._lineage,
             "run": self.run,
@@ -132,7 +134,8 @@ class Link:
             "advise": self._plan.advise,
             "elapsed": self.elapsed,
             "last_record": cast("RunRecord", self.record) or None,
-            "last_record_at": self._heard_at,
+            "accounts": accounts,
+            "counts_from": counts_from,
         }
 
     def _finish(self, timed_out: bool, ending: Ending) -> "requests.Finish":
@@ -168,14 +171,16 @@ class Link:
             if self._unread.startswith(b'{"type":"error","code":"busy"') and self.record:
                 self._hang_up()
                 self._wait(None, _LOOK_EVERY)
-        *_, line, self._unread = self._unread.split(b"\n")
-        if (reply := orjson.loads(line))["type"] == "error":
+        *lines, self._unread = self._unread.split(b"\n")
+        for reply in map(orjson.loads, lines):
+            self._accounts.note(reply.pop("accounts", {}), time.time())
+        if reply["type"] == "error":
             self._hang_up()
             is_older = reply["code"] == "unknown_op"
             raise CannotGovern(
                 "the daemon is an older one; restart it" if is_older else reply["message"]
             )
-        self.record, self._heard_at = reply, time.time()
+        self.record = reply
 
     def _connect(self, request: "requests.Request") -> bool:
         sock = socket.socket(socket.AF_UNIX)

@@ -3,14 +3,13 @@
 import json
 import shlex
 import shutil
-import time
 
 import psutil
 import pytest
 
 from tests.rig.api import Step
 from tests.rig.clients import MARK, bash, binary, claude, subagent
-from tests.rig.home import eventually, put
+from tests.rig.home import put
 
 CODEX = "codex exec --skip-git-repo-check --dangerously-bypass-hook-trust -s danger-full-access"
 SHELL = "exec_command", {"cmd": MARK, "login": False}
@@ -85,18 +84,22 @@ def test_a_claude_by_its_path_that_has_no_hooks_ends_the_run(real_claude, way):
     assert (done.returncode, "Claude Code (process" in done.stderr) == (125, True), done.stderr
 
 
-def test_a_response_counts_though_the_daemon_and_its_store_were_lost_under_it(real_claude):
-    def steps():
-        yield from (Step([bash()], used) for used in (20_000, 21_000))
-        runs = real_claude.home.client.status
-        eventually(lambda: runs()["runs"][0]["counters"]["tokens"] > 41_000)
-        time.sleep(0.2)  # for the supervisors to hear of it
+def test_each_response_counts_once_though_the_daemon_and_its_store_are_lost(real_claude):
+    def lose_both():
         psutil.Process(real_claude.home.health()["pid"]).kill()
         shutil.rmtree(real_claude.home.state)
-        time.sleep(0.1)
-        yield Step([bash()], 22_000)
 
-    real_claude.api.script(main=steps())
+    def steps():
+        yield from (Step([subagent("done")]), Step([bash()], 21_000), Step([bash()], 22_000))
+        lose_both()
+        yield from (Step([subagent("cut")], 23_000), Step([bash()], 24_000))
+
+    def cut():
+        yield Step([bash()], 30_000)
+        lose_both()
+        yield Step([bash()], 31_000)
+
+    real_claude.api.script(main=steps(), done=[Step([bash()], 40_000)], cut=cut())
     done, report = run(real_claude, "--max-cost", 50, "hydrad", "run", *claude())
     assert done.returncode == 0, done.stderr
     assert report["counters"]["tokens"] == sum(real_claude.api.served("step").values())
