@@ -44,7 +44,7 @@ class SessionWindows:
         pid = evidence.environment.get(rules.pid_variable)
         # Once for each process: a late hook may outlive its client.
         if pid and pid != before.get(rules.pid_variable):
-            self.use_process(session, int(pid) if pid.isdecimal() else 0)
+            self.use_process(session, _client_numbered(pid, session.agent))
 
     def use_process(self, session: Session, pid: int) -> None:
         """Its client's. Only what the agent's rules pick out is kept: the rest may be secret."""
@@ -111,6 +111,13 @@ class SessionWindows:
         evidence.add(replace(expected, model=named.model))
         if ceiling and not evidence.find(Ceiling, named.model):  # a new set-up has ended it
             self._add_expected(session)
+
+
+def _client_numbered(pid: str, agent: str) -> int:
+    """0 if that is not its client: a number from another pid namespace names some other process."""
+    launcher, words = AGENTS[agent].launcher, arguments_of(int(pid))[:2] if pid.isdecimal() else []
+    is_client = launcher and any(name in word for name in launcher.programs for word in words)
+    return int(pid) if is_client else 0
 
 
 def level_in(seen: Sighting, session: Session) -> int:

@@ -98,6 +98,8 @@ class Liveness:
             programs += agent.dialect.callers if agent.dialect else ()
             is_agent = not program_names(caller.pid).isdisjoint(programs)
             self._set_client(tracked, Client(caller, is_agent))
+            if is_agent:
+                self._learn_flags(tracked, caller)
             self._sessions.save(tracked)
 
     def close(self) -> None:
@@ -179,17 +181,17 @@ class Liveness:
             self._sessions.advance(tracked, Input.SPOKE, now)  # it may have been resumed
             self._read_soon(tracked)
             self._learn_flags(tracked, process)
+        elif process is None and tracked.session.activity.process is None:
+            self._learn_flags(tracked, None)
         self._set_client(tracked, process and Client(process, is_agent=True))
         self._sessions.hear_process(tracked, presence.turn, now)
 
-    def _learn_flags(self, tracked: Tracked, process: Process) -> None:
-        """With no hooks, nothing else shows a window that a flag or the shell has set."""
-        launcher = AGENTS[tracked.session.agent].launcher
-        if launcher and not program_names(process.pid).isdisjoint(launcher.programs):
-            for member in self._sessions.with_subagents(tracked):
-                self._windows.use_process(member.session, process.pid)
-                if member.session.used is not None:
-                    self._sessions.reconsider(member, clock.now())
+    def _learn_flags(self, tracked: Tracked, process: Process | None) -> None:
+        """Nothing else shows what a flag has set. A container's process is out of our sight."""
+        for member in self._sessions.with_subagents(tracked):
+            self._windows.use_process(member.session, process.pid if process else 0)
+            if member.session.used is not None:
+                self._sessions.reconsider(member, clock.now())
 
     def _lose_file(self, tracked: Tracked) -> None:
         """To remove it is the client's goodbye."""

@@ -5,6 +5,8 @@ The highest clue for the model in force decides. A newer clue replaces an older 
     Clue             It is                                   It holds until
     --- the model in force ---------------------------------------------------------------------
     Named "chosen"   the model that the user selected        a restart, or three calls unrenewed
+    Named "stand-in" a skill's or a fallback's, once it has  its turn ends
+                     made more than three calls
     Named "called"   the model that the last call asked for
     --- its window -----------------------------------------------------------------------------
     Size "config"    the user's word to hydrad
@@ -49,7 +51,7 @@ class _Clue(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True, gc=
 
 
 class Named(_Clue, frozen=True):
-    kind: Literal["chosen", "called"]
+    kind: Literal["chosen", "stand-in", "called"]
     spelling: str = ""  # as the user would list it in a registry
     exact: bool = True  # False if the id may have lost a suffix such as `[1m]`
 

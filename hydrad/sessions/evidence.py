@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +21,8 @@ from hydrad.sessions.clues import (
 
 LONG_SUFFIX = "[1m]"
 MAX_CLUES = 32
-CHOICE_LASTS = 3  # calls; whatever reports the user's choice repeats it after each one
+# A model that serves more calls than this is no passing figure: the client compacts by its window.
+CHOICE_LASTS = 3
 
 _PROVIDER_PREFIX = re.compile(r"^(?:.*/)?(?:(?:[a-z-]+\.)?anthropic\.)?")
 _BEDROCK_REVISION = re.compile(r"^(claude-.*?)-v\d+(?::\d+)?(?=@|$)")  # deepseek-v3 is a model
@@ -59,6 +60,9 @@ class Evidence(Struct, gc=False):
     def named(self) -> Named | None:
         """The model in force. One that serves a single turn does not displace the user's choice."""
         chosen, called = self.find(Named, kind="chosen"), self.find(Named, kind="called")
+        stand_in = self.find(Named, kind="stand-in")
+        if stand_in and (called is None or self.calls - stand_in.at > CHOICE_LASTS):
+            called = stand_in
         if chosen and (called is None or self.calls - chosen.at <= CHOICE_LASTS):
             return chosen
         return called
@@ -94,13 +98,15 @@ class Evidence(Struct, gc=False):
             clues.remove(next((c for c in clues if c.model not in current), clues[0]))
         self.clues = (*clues, replace(clue, at=self.calls))
 
-    def withdraw(self, kind: SizeKind) -> None:
+    def withdraw(self, kind: SizeKind | Literal["chosen", "stand-in"]) -> None:
         self.clues = tuple(clue for clue in self.clues if _kind(clue) != kind)
 
     def taught(self) -> "Evidence":
         """Without what a second reading of its transcript will show again."""
         kept = (c for c in self.clues if not isinstance(c, Opening | Outgrown))
-        clues = tuple(replace(clue, at=0) for clue in kept if _kind(clue) != "stated")
+        clues = tuple(
+            replace(clue, at=0) for clue in kept if _kind(clue) not in ("stated", "stand-in")
+        )
         return replace(self, calls=0, prompt_bytes=0, clues=clues)
 
     def facts(self) -> object:
@@ -108,32 +114,37 @@ class Evidence(Struct, gc=False):
         undated = {replace(clue, at=0) for clue in self.clues}
         return self.model, self.version, self.environment, self.flags, undated
 
-    def saw_call(self, used: int, window: int, compacts_at: int | None = None) -> bool:
+    def saw_call(self, used: int, window: int) -> bool:
         """True if the window must be chosen again."""
         self.calls += 1
         is_first, must_choose = True, False
         for clue in self.clues:  # one pass and no `find`: this runs for every call
             if type(clue) is Opening:
                 is_first = False
-            elif type(clue) is Named and clue.kind == "chosen":
-                must_choose = self.calls - clue.at == CHOICE_LASTS + 1
+            elif type(clue) is Named and clue.kind != "called":
+                must_choose |= self.calls - clue.at == CHOICE_LASTS + 1
         if is_first:
             prompt = self.prompt_bytes // _PROMPT_BYTES_PER_TOKEN if self.calls == 1 else 0
             self.add(Opening(max(used - prompt, 0)))
-            must_choose |= 2 * used > (compacts_at or window)  # large enough to widen it
         if used > window:
             self.add(Outgrown(used, model=self.key))
-        return must_choose or used > window
+        return is_first or must_choose or used > window
+
+    def saw_model(self, named: Named) -> None:
+        """Its transcript names the model of the calls to come."""
+        if named.kind == "called":
+            self.withdraw("stand-in")
+        self.add(named)
 
     def saw_switch(self, chosen: Named) -> None:
         self.add(chosen)
-        self.add(replace(chosen, kind="called"))
+        self.saw_model(replace(chosen, kind="called"))
         self.add(Pause())
 
     def saw_restart(self) -> None:
         """A new process took the session up. What was learnt stays until better evidence comes."""
         self.saw_compaction()
-        self.clues = tuple(clue for clue in self.clues if _kind(clue) != "chosen")
+        self.withdraw("chosen")
         self.add(Opening(0))
         self.add(Pause())
 

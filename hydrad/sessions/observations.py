@@ -26,6 +26,7 @@ class Setup(_Observation, frozen=True):
     window: int | None = None  # if the agent states the size it works against
     cwd: str | None = None
     asked: str | None = None  # the id that the client asked for, if `model` is who answered
+    stands_in: bool = False  # for this turn only, in place of the user's model
 
 
 class Call(_Observation, frozen=True):

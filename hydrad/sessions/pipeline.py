@@ -137,7 +137,10 @@ class Pipeline:
         key = ""
         if asked := setup.asked or setup.model:
             key = self._key_of(session.agent, asked)
-            evidence.add(Named("called", asked, setup.exact, model=key))
+            named = Named(
+                "stand-in" if setup.stands_in else "called", asked, setup.exact, model=key
+            )
+            evidence.saw_model(named)
         if setup.window:
             evidence.add(Size("stated", setup.window, model=key))
         is_news = before != (session.cwd, evidence.version, evidence.model, evidence.clues)
@@ -146,7 +149,7 @@ class Pipeline:
     def _call(self, session: Session, call: Call) -> bool:
         """True if the call changed the window."""
         resized = False
-        if session.evidence.saw_call(call.used, session.window, session.compacts_at):
+        if session.evidence.saw_call(call.used, session.window):
             session.used = call.used  # so that the old figure does not start the new history
             resized = self._resize(session)
         if session.forecaster:

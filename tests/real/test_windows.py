@@ -7,11 +7,13 @@ import pytest
 from tests.rig.api import Step
 from tests.rig.clients import bash, claude, own_etc
 from tests.rig.home import eventually, put
-from tests.rig.replay import pick
+from tests.rig.replay import pick, replay_file
 
 STOP_AT = "hydrad", "run", "--stop-at", "warning", "--"
-OPUS = "claude-opus-4-8"
+OPUS, HAIKU = "claude-opus-4-8", "claude-haiku-4-5"
 LIMIT = "model_auto_compact_token_limit=110000"
+AFTER_PREFIX = "-c", LIMIT, "-c", 'model_auto_compact_token_limit_scope="body_after_prefix"'
+CODEX = "codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"
 
 
 def climb(tool, last):
@@ -31,15 +33,18 @@ def test_claude_code_is_stopped_before_it_compacts_early(real_claude):
     assert "compact_boundary" not in transcript.read_text()
 
 
-@pytest.mark.parametrize("flags", [("-c", LIMIT), ("--profile", "early")], ids=["flag", "profile"])
-def test_codex_is_stopped_before_it_compacts_early(real_codex, flags):
+@pytest.mark.parametrize(
+    ("flags", "point"),
+    [(("-c", LIMIT), 110_000), (("--profile", "early"), 110_000), (AFTER_PREFIX, 130_000)],
+    ids=["flag", "profile", "scope"],
+)
+def test_codex_is_stopped_before_it_compacts_early(real_codex, flags, point):
     home = real_codex.home
     put(home.path / ".codex/early.config.toml", LIMIT)
     real_codex.api.script(main=climb(("exec_command", {"cmd": "sleep 0.1"}), 200_000))
-    codex = "codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"
-    done = real_codex.run(*STOP_AT, *codex, *flags, "RUN:main")
+    done = real_codex.run(*STOP_AT, *CODEX, *flags, "RUN:main")
     assert (done.returncode, len(real_codex.api.requests) > 3) == (122, True), done.stderr
-    assert home.events("ended")[-1]["compacts_at"] == 110_000
+    assert home.events("ended")[-1]["compacts_at"] == pytest.approx(point, abs=200)
     [rollout] = home.path.glob(".codex/sessions/**/*.jsonl")
     assert '"compacted"' not in rollout.read_text()
 
@@ -98,3 +103,24 @@ def test_with_no_hooks_a_flag_or_a_variable_is_seen_all_the_same(real_claude, da
             )
         finally:
             put(real_claude.project / "go", "")
+
+
+def test_with_its_hooks_installed_codexs_flags_count_outside_a_run(real_codex, daemon):
+    real_codex.run("hydrad", "install", "--no-service", "--agent", "codex")
+    real_codex.api.script(main=[Step([("exec_command", {"cmd": "true"})])])
+    real_codex.run(*CODEX, "-c", LIMIT, "RUN:main")
+    assert eventually(lambda: daemon.events("ended"))[-1]["compacts_at"] == 110_000
+
+
+@pytest.mark.parametrize("by", ["skill", "fallback"])
+def test_with_no_hooks_a_model_for_one_turn_moves_nothing(real_claude, by):
+    skill = f"---\ndescription: quick\nmodel: {HAIKU}\n---\nRUN:main"
+    put(real_claude.project / ".claude/skills/quick/SKILL.md", skill)
+    busy = Step(status=529, error={"type": "overloaded_error"}, headers={"retry-after": 0})
+    turn = [busy] * 3 * (by == "fallback") + [Step([bash()], 131_000), Step(used=132_000)]
+    real_claude.api.script(main=[Step(used=130_000), *turn, Step(used=133_000)])
+    for prompt in "RUN:main", "/quick" if by == "skill" else "RUN:main", "RUN:main":
+        real_claude.run(*claude(prompt, "--continue", "--fallback-model", HAIKU, model=OPUS))
+    records = replay_file(next(real_claude.home.projects.glob("*/*.jsonl")))
+    assert {record["model"] for record in records} == {OPUS, HAIKU}
+    assert {pick(record, "window", "mode") for record in records} == {(400_000, "normal")}

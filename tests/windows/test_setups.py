@@ -6,7 +6,7 @@ import pytest
 
 from tests.rig.home import eventually, links, put
 from tests.rig.replay import final, pick
-from tests.rig.transcripts import append, call, codex, codex_count, codex_start, lines
+from tests.rig.transcripts import append, call, codex, codex_count, codex_start, lines, prompt, row
 
 OPUS, HAIKU = "claude-opus-4-8", "claude-haiku-4-5"
 WINDOW = "window", "window_source"
@@ -29,6 +29,29 @@ def test_with_hooks_alone_a_model_for_one_turn_moves_nothing(daemon):
 def test_a_model_that_stays_on_unannounced_takes_over(daemon):
     windows = [step(daemon, 50_000 + n, x) for n, x in enumerate([OPUS, *[HAIKU] * 4, OPUS])]
     assert windows[-2:] == [200_000, 400_000]
+
+
+@pytest.mark.parametrize(
+    ("after", "window"),
+    [
+        ([call(n, HAIKU) for n in range(1, 4)], 400_000),
+        ([call(n, HAIKU) for n in range(1, 5)], 200_000),
+        ([call(1, HAIKU), prompt(), call(2, HAIKU)], 200_000),
+        ([*(call(n, HAIKU) for n in range(1, 5)), prompt(), call(5, OPUS)], 400_000),
+    ],
+    ids=["three calls", "a long turn", "the next turn too", "back again"],
+)
+def test_a_fallback_sets_the_window_only_if_it_stays(after, window):
+    fallback = row("system", subtype="model_fallback")
+    assert final(call(9, OPUS), fallback, *after)["window"] == window
+
+
+def test_the_window_of_a_client_in_a_container_is_only_assumed(daemon):
+    append(daemon.projects / "p/s.jsonl", call(1000, OPUS))
+    assert daemon.session("s")["window_source"] == "registry"
+    told = {"pid": 1, "sessionId": "s", "procStart": "987654321", "pidDomain": "elsewhere"}
+    put(daemon.path / ".claude/sessions/1.json", {**told, "status": "busy"})
+    assert pick(daemon.session("s"), *WINDOW) == (400_000, "assumed")
 
 
 @pytest.mark.parametrize(

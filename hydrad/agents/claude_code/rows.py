@@ -58,6 +58,7 @@ class Attachment(Struct, gc=False, rename="camel"):
 
     type: str = ""
     identity: ModelIdentity | str | None = None
+    model: Any = None
     content: Raw = Raw()
     snippet: Raw = Raw()
     prompt: Raw = Raw()

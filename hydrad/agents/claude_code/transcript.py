@@ -47,7 +47,8 @@ class TranscriptReader(Reader):
     used: int = 0
     uses_tools: bool = False
     result_text: Text = "code"  # of the latest tool; parallel calls are mostly of one kind
-    setup: tuple[str | None, str | None, str | None] | None = None
+    setup: tuple[str | None, str | None, str | None, bool] | None = None
+    has_stand_in: bool = False  # a skill or a fallback has named a model for this turn
     spending: Spending = field(default_factory=Spending)
     turn: turns.Stage | None = None  # as last told; None after an error
     is_roused: bool = False  # since its turn ended, by a row that may or may not begin another
@@ -93,9 +94,10 @@ class TranscriptReader(Reader):
         if used != self.used or message.id != self.response:
             self.uses_tools &= message.id == self.response
             self.response, self.used, self.blind_responses = message.id, used, 0
-            if (setup := (message.model, row.requested_model, row.version)) != self.setup:
+            setup = message.model, row.requested_model, row.version, self.has_stand_in
+            if setup != self.setup:
                 self.setup = setup
-                found.append(_setup(message.model, row))
+                found.append(_setup(message.model, row, self.has_stand_in))
             found.append(Call(time, used))
         size, tool, asks = 0, None, False
         for block in message.content if isinstance(message.content, list) else ():
@@ -160,7 +162,7 @@ class TranscriptReader(Reader):
             is_at_rest = self.turn in (None, turns.READY)
             self.is_roused |= is_at_rest and not start.startswith(turns.SENT_BACK)
             return NOTHING
-        self.turn = turns.WORKING
+        self.turn, self.has_stand_in = turns.WORKING, False
         return (Turn(row.timestamp or "", "working", prompted=True),)
 
     def _turn_is(self, row: Row, turn: turns.Stage) -> Sequence[Observation]:
@@ -178,12 +180,15 @@ class TranscriptReader(Reader):
         else:
             size, images = attachment.measure()
         identity = attachment.identity
-        if not (size or images or identity) or not _is_new(row, seen):
+        names_model = attachment.type == "command_permissions" and bool(attachment.model)
+        if not (size or images or identity or names_model) or not _is_new(row, seen):
             return NOTHING
+        self.has_stand_in |= names_model
         found: list[Observation] = []
         if isinstance(identity, Attachment.ModelIdentity) and identity.model_id:
             self.setup = None
-            found.append(Setup(identity.model_id, True, row.version, None, row.cwd))
+            model, stands_in = identity.model_id, self.has_stand_in
+            found.append(Setup(model, True, row.version, None, row.cwd, stands_in=stands_in))
         if size or images:
             found.append(Input(row.timestamp or "", size, images))
         if attachment.type == "queued_command":  # a prompt in the middle of a turn
@@ -196,6 +201,8 @@ class TranscriptReader(Reader):
             return self._turn_is(row, turn) if turn != self.turn and _is_new(row, seen) else NOTHING
         if row.subtype == "stop_hook_summary" and self.turn == turns.MAYBE_OVER:
             return self._turn_is(row, turns.READY) if _is_new(row, seen) else NOTHING
+        if row.subtype == "model_fallback" and _is_new(row, seen):
+            self.has_stand_in = True
         if row.subtype != "compact_boundary" or not _is_new(row, seen):
             return NOTHING
         self.used = 0
@@ -232,11 +239,11 @@ def _is_new(row: Row, seen: SeenIds) -> bool:
     return not row.uuid or seen.add(row.uuid)
 
 
-def _setup(answered_by: str | None, row: Row) -> Setup:
+def _setup(answered_by: str | None, row: Row, stands_in: bool) -> Setup:
     """`message.model` says who answered, but drops the `[1m]` that was asked for."""
     asked = row.requested_model
     model = answered_by or asked
     if model and asked and asked.lower().endswith(LONG_SUFFIX) and not model.endswith("]"):
         model += LONG_SUFFIX
     exact = asked is not None or (model or "").lower().endswith(LONG_SUFFIX)
-    return Setup(model, exact, row.version, None, row.cwd, asked)
+    return Setup(model, exact, row.version, None, row.cwd, asked, stands_in)

@@ -22,9 +22,8 @@ class AutoCompactRules(WindowRules):
         return rules.model_key(model)
 
     def read_flags(self, argv: Sequence[str], environ: Mapping[str, str]) -> dict[str, Any]:
-        # Seen from another pid namespace, the number names some other process.
-        is_client = any("claude" in word for word in argv[:2])
-        flags = layers.read_flags(argv[1:], environ) if is_client else layers.Flags(hidden=True)
+        # Both are empty for a process that is out of sight, and the second for another user's.
+        flags = layers.read_flags(argv[1:], environ) if environ else layers.Flags(hidden=True)
         return dict(to_builtins(flags))
 
     def question(self, client: RunningClient, scratch: str, model: str | None) -> Question | None:

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from hydrad.agents.codex.layout import first_meta
 from hydrad.agents.codex.turns import ASKING_TOOLS
-from hydrad.agents.codex.window import LIMIT_VARIABLE
 from hydrad.agents.common_hooks import CommonDialect, Payload
 from hydrad.protocol.hooks import Identity, Occasion
 from hydrad.system.files import head
@@ -27,7 +26,6 @@ class Hooks(CommonDialect):
     }
     spawning_tools = ("spawn_agent", "collaborationspawn_agent", "Agent")
     asking_tools = ASKING_TOOLS
-    variables = (LIMIT_VARIABLE,)
     reports_steps = False  # `write_stdin`, code mode and a command that yields fire no hook
     can_stop = False  # it takes a deny with `"continue": false` for a failure, and runs the tool
 

@@ -9,7 +9,6 @@ from msgspec.json import encode
 from hydrad.agents.codex.arguments import Arguments
 from hydrad.agents.codex.headless import Exec
 from hydrad.agents.codex.hooks import Hooks
-from hydrad.agents.codex.window import LIMIT_VARIABLE, limit_in
 from hydrad.agents.launching import Floor, Host, Launch, Launcher, Needs, Origin
 from hydrad.errors import CannotGovern
 from hydrad.system.files import settings_in
@@ -61,10 +60,7 @@ class ConfigLauncher(Launcher):
         # Interactive Codex would hand the work to a shared server, out of our reach.
         own_process = ["--no-daemon"] * (is_interactive and "--no-daemon" not in given.options)
         argv = [program, *ours, *own_process, *argv[1:]]
-        env = {LIMIT_VARIABLE: str(limit_in(given, host.home) or "")}
-        return Launch(
-            argv, env, unattended=given.subcommand in _UNATTENDED, can_stop=Hooks.can_stop
-        )
+        return Launch(argv, {}, unattended=given.subcommand in _UNATTENDED, can_stop=Hooks.can_stop)
 
 
 def _check_hooks_will_run(codex: list[str], given: Arguments, command: str, host: Host) -> None:
