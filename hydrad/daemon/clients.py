@@ -70,6 +70,8 @@ class Clients:
         if request["op"] == "record":
             if run := request.get("run"):
                 request["run"] = governor.runs.id_of(run)
+                if request.get("spend"):  # a misspelt run would leave it outside any budget
+                    governor.runs.get(run, clock.now())
             known = governor.sessions.tracked.get(request["session"])
             before = tally_of(known.session) if known else Tally()
             tracked = reports.record(request, governor.sessions, now := clock.now())

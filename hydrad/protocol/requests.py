@@ -1,5 +1,6 @@
 """The requests, and the errors that a wrong one gets."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict, cast, get_args
 
@@ -189,14 +190,17 @@ def _by_op(union: object) -> dict[str, Any]:
 
 _SHAPES = _by_op(Request)
 _OBJECT = Decoder(Message)
+_NO_NUMBER = rb'"(\w{1,50})"\s*:\s*-?(?:NaN|Infinity|[\d.]{1,50}[eE]\+?\d{3})'  # as Python sends
 
 
 def parse(line: bytes) -> Request:
     try:
         given = jsonl.decode(_OBJECT, line)
-    except ValidationError as error:
-        raise Refused("bad_request", str(error)[:500]) from None
     except jsonl.UNREADABLE as error:
+        if amount := re.search(_NO_NUMBER, line):
+            raise Refused("bad_request", _not_an_amount(amount[1].decode())) from None
+        if isinstance(error, ValidationError):
+            raise Refused("bad_request", str(error)[:500]) from None
         raise Refused("bad_json", f"send one JSON object a line: {error}") from None
     if (shape := _SHAPES.get(str(given.get("op")))) is None:
         raise Refused("unknown_op", f"`op` must be one of {', '.join(_by_op(Public))}")
@@ -217,12 +221,16 @@ def _check(request: Message, given: Message) -> None:
         amounts |= request.get(table) or {}
     for name, amount in amounts.items():
         if not 0 <= (amount or 0) <= LARGEST:
-            raise ValueError(f"`{name}` must be a number from 0 to {LARGEST}")
+            raise ValueError(_not_an_amount(name))
     if request.get("stop_at"):
         request["stop_at"] = stop_point(request["stop_at"])
     if unknown := set(request.get("types") or ()) - EVENT_TYPES:
         known = ", ".join(sorted(EVENT_TYPES))
         raise ValueError(f"no event has the type {min(unknown)!r}; use any of {known}")
+
+
+def _not_an_amount(field: str) -> str:
+    return f"`{field}` must be a number from 0 to {LARGEST}"
 
 
 def _check_fields(known: Mapping[str, object], given: Mapping[str, object]) -> None:
