@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hydrad.agents import AGENTS, user_registry
 from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Lines
+from hydrad.agents.reading import Document
 from hydrad.config import paths
 from hydrad.config.settings import Settings, load_settings
 from hydrad.windows import Windows
@@ -15,7 +15,7 @@ def files() -> tuple[Path, Path]:
 
 
 def read_settings() -> Settings:
-    with_roots = (name for name, agent in AGENTS.items() if isinstance(agent.layout, Lines))
+    with_roots = (name for name, agent in AGENTS.items() if not isinstance(agent.layout, Document))
     return load_settings(paths.settings_file(), tuple(with_roots))
 
 

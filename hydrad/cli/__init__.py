@@ -76,7 +76,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="hydrad", message="hydrad %(version)s")
 def main() -> None:
-    """Know when a coding agent is running out of context, and hold its runs to hard budgets.
+    """Follow your coding agents' context, cost and activity, and hold them to hard budgets.
 
     \b
     Example:

@@ -59,7 +59,7 @@ class Governor:
             if not lenient:
                 raise
             settings, registry = Settings(event_log_files=MOST_LOG_FILES), Windows()
-            health.report("settings", f"{error}. The defaults apply")
+            health.report("settings", _with_outcome(error, "The defaults apply"))
         self.log = EventLog(state_dir, health, settings.event_log_size, settings.event_log_files)
         self.store, self.hub = Store(state_dir, health), Hub(health)
         self.ledger = ledger = Ledger(self.store, self.log, self.hub, health)
@@ -144,7 +144,7 @@ class Governor:
         try:
             self._configure(*configuration.read())
         except ConfigError as error:
-            self.health.report("settings", f"{error}. The last good settings stay")
+            self.health.report("settings", _with_outcome(error, "The last good settings stay"))
         else:
             self.health.clear("settings")
             await self._reconsider_all()
@@ -265,3 +265,7 @@ class Governor:
             "on_demand": self.on_demand,
             "runtime_dir": as_text(runtime_dir) if runtime_dir else None,
         }
+
+
+def _with_outcome(error: ConfigError, outcome: str) -> str:
+    return f"{error}{'' if str(error).endswith('?') else '.'} {outcome}"

@@ -109,7 +109,13 @@ def time_left(record: Record) -> str:
 
 def outlook(record: Record) -> str:
     left = time_left(record) if record["pct"] < 80 else ""
-    return f"risk {risk(record)}" + (f", 80% in {left}" if left else "")
+    event = "compacts" if compacts_early(record) else "80%"
+    return f"risk {risk(record)}" + (f", {event} in {left}" if left else "")
+
+
+def compacts_early(record: Record) -> bool:
+    """Then that is what the forecast counts to."""
+    return bool((point := record.get("compacts_at")) and point < 0.8 * record["window"])
 
 
 def activity(record: Record, now: float) -> str:

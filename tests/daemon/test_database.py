@@ -104,3 +104,12 @@ def test_only_the_log_and_the_sessions_are_ever_queried(database):
     for query in layout.last_change, layout.rows:
         database.sql.execute(query, {"session": "s", "number": 0})
     assert tables - {"above"} == {"event", "session"}
+
+
+def test_a_database_in_another_folder_is_followed_through_roots(home):
+    with closing(Database(home.path / "other")) as other:
+        other.step("s", 9000)
+        put(home.settings, f"roots: {{opencode: {home.path}/other/.local/share/opencode}}")
+        home.serve()
+        other.step("s", 11_000)
+        assert figures(home, "s") == (11_000, 20_000)

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from hydrad.protocol import display
 from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, eventually, links, put
 from tests.rig.replay import pick
@@ -75,6 +76,8 @@ def test_the_mode_rises_before_an_early_compaction(home):
     record = play(home, "early-compaction-threshold")[-1]["s"]
     assert pick(record, "pct", "band", "compacts_at") == (40, "normal", 392_000)
     assert record["mode"] in ("warning", "critical")
+    nearly = record | {"forecast": record["forecast"] | {"calls_left": 2}}
+    assert display.outlook(nearly).endswith(", compacts in 2 calls")
 
 
 def test_a_compressed_rollout_is_refused_by_name(home):

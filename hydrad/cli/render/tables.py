@@ -39,7 +39,8 @@ def _tokens(record: Record) -> str:
 
 
 def _left(record: Record) -> str:
-    return "" if record["pct"] >= 80 or record.get("lost") else display.time_left(record)
+    left = "" if record["pct"] >= 80 or record.get("lost") else display.time_left(record)
+    return left + "*" * bool(left and display.compacts_early(record))
 
 
 def left_in_short(record: Record) -> str:
