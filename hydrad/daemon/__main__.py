@@ -25,4 +25,3 @@ try:
     run(Tenancy(Path(folder), int(lock)), on_demand=True, lenient=resuming == "1")
 except HydradError as error:
     sys.exit(f"hydrad: {error}")
-os._exit(0)  # a run waits for this, and an orderly shutdown of Python takes 20 ms

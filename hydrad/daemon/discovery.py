@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
@@ -15,6 +16,7 @@ from hydrad.daemon.slices import in_slices
 from hydrad.daemon.tracked import Stream, Tracked
 from hydrad.sources import source_for
 from hydrad.sources.hints import Hints
+from hydrad.sources.scan import Folders
 from hydrad.system import clock
 from hydrad.system.clock import SLICE
 from hydrad.system.files import as_text, head
@@ -28,8 +30,8 @@ class Discovery:
     def __init__(self, sessions: Sessions, follower: Follower, health: Health) -> None:
         self.roots: dict[str, Agent] = {}
         self.swept = anyio.Event()
+        self.on_swept: Callable[[dict[str, float]], None] = lambda changed_at: None
         self._sessions, self._follower, self._health = sessions, follower, health
-        self._denied: list[str] = []
         self._old: set[int] = set()  # files judged old; a stepped clock must not revive them
         self._deferred: Hints = {}
         self._last_sweep = self._sweep_cost = 0.0
@@ -67,7 +69,7 @@ class Discovery:
                 if not is_folder:
                     self._take_hint(path)
                 elif root := self._root_of(f"{path}/"):
-                    await self._scan(self.roots[root], path, set())
+                    await self._scan(self.roots[root], path, set(), Folders())
             if self._sweep_wanted:
                 await self.sweep()
 
@@ -78,12 +80,13 @@ class Discovery:
             if self._last_sweep > asked:
                 return
             self._sweep_wanted, self._last_sweep = False, time.monotonic()
-            cost, still_there, self._denied = 0.0, set[int](), []
+            cost, still_there, folders = 0.0, set[int](), Folders()
             for root, agent in list(self.roots.items()):
-                cost += await self._scan(agent, root, still_there)
+                cost += await self._scan(agent, root, still_there, folders)
             self._old, self._sweep_cost = still_there, cost
-        if self._denied:
-            message = f"sessions in {self._denied[0]} go unseen: no permission"
+        self.on_swept(folders.changed_at)
+        if folders.denied:
+            message = f"sessions in {folders.denied[0]} go unseen: no permission"
             self._health.report("folder_unreadable", message)
         else:
             self._health.clear("folder_unreadable")
@@ -93,13 +96,13 @@ class Discovery:
         """Where an agent keeps only one, looking for it costs next to nothing."""
         for root, agent in list(self.roots.items()):
             if not source_for(agent.layout).many_files:
-                await self._scan(agent, root, set())
+                await self._scan(agent, root, set(), Folders())
 
     async def find_subagents(self, tracked: Tracked) -> None:
         if (stream := tracked.stream) and tracked.session.parent is None:
             root, layout = self._root_of(stream.path), stream.agent.layout
             if root and self.roots[root] is stream.agent and isinstance(layout, Lines):
-                await self._scan(stream.agent, layout.family_folder(stream.path), set())
+                await self._scan(stream.agent, layout.family_folder(stream.path), set(), Folders())
 
     def _take_hint(self, path: str) -> None:
         streams = self._follower.streams
@@ -113,10 +116,10 @@ class Discovery:
                 with suppress(OSError):
                     self._consider(agent, file, os.stat(file))
 
-    async def _scan(self, agent: Agent, folder: str, old: set[int]) -> float:
+    async def _scan(self, agent: Agent, folder: str, old: set[int], folders: Folders) -> float:
         """Returns the seconds that it held the event loop."""
         cost, started = 0.0, time.monotonic()
-        for path, status in source_for(agent.layout).discover(folder, self._denied):
+        for path, status in source_for(agent.layout).discover(folder, folders):
             key = hash((path, status.st_size, status.st_ctime_ns))
             if key in self._old or not self._consider(agent, path, status):
                 old.add(key)

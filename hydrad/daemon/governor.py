@@ -76,6 +76,7 @@ class Governor:
         self.follower = follower = Follower(sessions, self.pipeline, ledger, health)
         self.discovery = Discovery(sessions, follower, health)
         self.file_events = FileEvents(health, self._on_hints, self.discovery.sweep_soon)
+        self.discovery.on_swept = self.file_events.follow_busiest
         follower.on_reading = self.file_events.follow
         self.enforcer = Enforcer(self.runs, sessions, follower, ledger, self.pipeline)
         self.liveness = Liveness(sessions, follower, self.windows)

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import resource
 import signal
 import socket
@@ -9,6 +10,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NoReturn
 
 import anyio
 
@@ -144,7 +146,7 @@ def run(
     on_demand: bool = False,
     lenient: bool = False,
     passed: socket.socket | None = None,
-) -> None:
+) -> NoReturn:
     handler = logging.StreamHandler()
     handler.setFormatter(systemd.Diagnostics())
     log.addHandler(handler)
@@ -152,3 +154,6 @@ def run(
         anyio.run(serve, tenancy, on_demand, lenient, passed)
     except ExceptionGroup as group:
         raise next((e for e in group.exceptions if isinstance(e, HydradError)), group) from None
+    os._exit(
+        0
+    )  # an orderly end takes 20 ms, in which the thread of watchfiles could wake and abort

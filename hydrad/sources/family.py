@@ -11,6 +11,7 @@ from hydrad.sessions.pipeline import Pipeline
 from hydrad.sessions.spend import Spend
 from hydrad.sources.interface import Replaced
 from hydrad.sources.lines import LinesSource
+from hydrad.sources.scan import Folders
 from hydrad.system.files import Signature, signature
 from hydrad.system.times import Now
 
@@ -23,7 +24,7 @@ def settle(agent: Agent, path: str, spend: Spend, pipeline: Pipeline, sums: Sums
     usd, spans = 0.0, spend.side.spans
     if isinstance(agent.layout, Lines):
         source = LinesSource(agent.layout)
-        for file, status in source.discover(agent.layout.family_folder(path), []):
+        for file, status in source.discover(agent.layout.family_folder(path), Folders()):
             if sums.get(file, ())[:2] != (signature(status), spans):
                 charged = 0.0
                 for charged in _charged_within(spans, agent, source, file, pipeline):  # noqa: B007

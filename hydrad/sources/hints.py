@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import heapq
 import math
 import os
 import time
@@ -10,12 +11,12 @@ from contextlib import suppress
 
 import anyio
 from inotify_simple import INotify, flags, parse_events
-from watchfiles import Change
 
 from hydrad.sources.trees import watch_trees
 from hydrad.system.health import Health
 
 RETRY_AFTER = 15.0
+BUSY_FOLDERS = 256
 BYTES_A_TURN = 2048  # some thirty events
 
 Hints = dict[str, bool]  # each path that has changed, and whether it is a folder to look through
@@ -32,7 +33,7 @@ _NO_FAULT = errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMET
 
 
 class FileEvents:
-    """Watches each root as it comes and goes, and the folder of each live file."""
+    """Watches each root as it comes and goes, the folders of live files, and the busiest others."""
 
     def __init__(
         self, health: Health, on_hints: Callable[[Hints], None], on_missed: Callable[[], None]
@@ -43,6 +44,7 @@ class FileEvents:
         self._roots: dict[str, int | None] = {}  # each with the inode that is watched
         self._paths: dict[int, set[str]] = {}  # by watch; links can give one folder several
         self._live: dict[str, int] = {}  # each file with the watch on its folder
+        self._busy: dict[str, int] = {}  # each folder with its watch
         self._moved_roots: dict[str, None] = {}  # an ordered set
         self._has_missed = True
         self._retry_at = math.inf
@@ -63,12 +65,18 @@ class FileEvents:
             watch = self._add(os.path.dirname(path), _FOLDER)
             self._live.update({} if watch is None else {path: watch})
 
+    def follow_busiest(self, changed_at: dict[str, float]) -> None:
+        """The next session is likely to start in a folder that has changed of late."""
+        before, self._busy = self._busy, {}
+        for folder in heapq.nlargest(BUSY_FOLDERS, changed_at, changed_at.__getitem__):
+            known = before.get(folder)
+            if watch := known if known in self._paths else self._add(folder, _FOLDER):
+                self._busy[folder] = watch
+        self._release(before.values())
+
     def keep_only(self, live: Iterable[str]) -> None:
         before, self._live = self._live, {x: self._live[x] for x in live if x in self._live}
-        for watch in {*before.values()} - {*self._live.values()}:
-            folders = self._paths.get(watch, ())
-            if not any(_is_within(root, folder) for root in self._roots for folder in folders):
-                self._remove(watch)
+        self._release(before.values())
 
     def check(self) -> None:
         """For what gives no event: a mount, a rename far above a root, a limit that was raised."""
@@ -120,8 +128,8 @@ class FileEvents:
         return is_afresh or any(hints.values())
 
     async def _watch_trees(self, scope: anyio.CancelScope) -> None:
-        def on_changes(changes: set[tuple[Change, str]]) -> None:
-            news = {path for _, path in changes if self._live.get(path) not in self._paths}
+        def on_changes(paths: set[str]) -> None:
+            news = (path for path in paths if self._live.get(path) not in self._paths)
             self._on_hints({path: os.path.isdir(path) for path in news})
 
         with scope:
@@ -147,6 +155,12 @@ class FileEvents:
             self._paths.setdefault(watch, set()).add(path)
         return watch
 
+    def _release(self, watches: Iterable[int]) -> None:
+        for watch in {*watches}.difference(self._live.values(), self._busy.values()):
+            folders = self._paths.get(watch, ())
+            if not any(_is_within(root, folder) for root in self._roots for folder in folders):
+                self._remove(watch)
+
     def _remove(self, watch: int) -> None:
         if self._paths.pop(watch, None) and self._inotify:
             with suppress(OSError):
@@ -156,7 +170,7 @@ class FileEvents:
         if closed := self._close():
             await closed  # until then, its watches count against the limit
         self._has_missed, self._retry_at, self._paths = False, math.inf, {}
-        self._live = dict.fromkeys(self._live, -1)
+        self._live, self._busy = dict.fromkeys(self._live, -1), {}
         try:
             self._inotify = INotify()
         except OSError as error:

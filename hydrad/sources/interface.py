@@ -10,6 +10,7 @@ from msgspec import Struct, ValidationError
 
 from hydrad.agents.reading import Parsed, Reader
 from hydrad.agents.seen import SeenIds
+from hydrad.sources.scan import Folders
 from hydrad.system import jsonl
 from hydrad.system.files import Signature, signature_of
 
@@ -34,8 +35,8 @@ class Source(ABC, Generic[CursorType]):
     many_files: bool = True  # then old ones are not opened, and only a sweep looks for new ones
 
     @abstractmethod
-    def discover(self, folder: str, denied: list[str]) -> Iterator[tuple[str, os.stat_result]]:
-        """Each of its files in `folder`. Folders that it may not enter are added to `denied`."""
+    def discover(self, folder: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
+        """Each of its files in `folder`."""
 
     @abstractmethod
     def file_behind(self, root: str, changed: str) -> str | None:
@@ -65,7 +66,7 @@ class OneFileSource(Source[CursorType]):
     @abstractmethod
     def file_name(self) -> str: ...
 
-    def discover(self, folder: str, denied: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+    def discover(self, folder: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
         with suppress(OSError):
             yield (path := f"{folder}/{self.file_name}"), os.stat(path)
 

@@ -8,7 +8,7 @@ from hydrad.agents.reading import Layout, Lines, Parsed, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.sessions.observations import Call, Level, Observation, Setup, Spent, Steps
 from hydrad.sources.interface import Batch, Replaced, Source, parse
-from hydrad.sources.scan import scan
+from hydrad.sources.scan import Folders, scan
 from hydrad.sources.tail import CHUNK, Cursor
 from hydrad.system.files import open_regular, signature
 from hydrad.system.times import to_text
@@ -22,8 +22,8 @@ class LinesSource(Source[Cursor]):
     def __init__(self, layout: Lines) -> None:
         self._layout, self._matches = layout, layout.matches
 
-    def discover(self, folder: str, denied: list[str]) -> Iterator[tuple[str, os.stat_result]]:
-        return scan(folder, self._matches, denied)
+    def discover(self, folder: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
+        return scan(folder, self._matches, folders)
 
     def file_behind(self, root: str, changed: str) -> str | None:
         return changed if self._matches(os.path.basename(changed)) else None

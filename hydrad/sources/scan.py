@@ -2,43 +2,44 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 
-def walk(folder: str, on_error: Callable[[OSError], None]) -> Iterator[os.DirEntry[str]]:
-    """All that is below `folder`. A folder comes before it is listed, and none is held open."""
-    folders, linked = [folder], set()
-    while folders:
-        try:
-            with os.scandir(folders.pop()) as listing:
-                entries = list(listing)
-        except OSError as error:
-            on_error(error)
-            continue
-        for entry in entries:
-            try:
-                if entry.is_dir():
-                    if entry.is_symlink():
-                        if (target := os.path.realpath(entry.path)) in linked:  # links can loop
-                            continue
-                        linked.add(target)
-                    folders.append(entry.path)
-            except OSError:
-                continue
-            yield entry
+class Folders:
+    """What a scan notes of the folders on its way."""
+
+    def __init__(self) -> None:
+        self.denied: list[str] = []
+        self.changed_at: dict[str, float] = {}
 
 
 def scan(
-    folder: str, wanted: Callable[[str], bool], denied: list[str]
+    folder: str, wanted: Callable[[str], bool], folders: Folders
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """Each wanted file below `folder`. Folders that it may not enter are added to `denied`."""
-
-    def note(error: OSError) -> None:
-        if isinstance(error, PermissionError):
-            denied.append(error.filename)
-
-    for entry in walk(folder, note):
-        if wanted(entry.name) and not entry.is_dir():
+    """Each wanted file below `folder`. No folder is held open meanwhile."""
+    waiting, linked = [folder], set()
+    while waiting:
+        for entry in _entries(waiting.pop(), folders):
             try:
-                yield entry.path, os.stat(entry.path)
+                if not entry.is_dir():
+                    if wanted(entry.name):
+                        yield entry.path, os.stat(entry.path)
+                    continue
+                if entry.is_symlink():
+                    if (target := os.path.realpath(entry.path)) in linked:  # links can loop
+                        continue
+                    linked.add(target)
+                waiting.append(entry.path)
+                folders.changed_at[entry.path] = entry.stat().st_mtime
             except OSError:
                 continue
+
+
+def _entries(folder: str, folders: Folders) -> list[os.DirEntry[str]]:
+    with suppress(OSError):
+        try:
+            with os.scandir(folder) as listing:
+                return list(listing)
+        except PermissionError:
+            folders.denied.append(folder)
+    return []

@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from hydrad.sources.hints import FileEvents
+from hydrad.sources.hints import BUSY_FOLDERS, FileEvents
 from hydrad.system.health import Health
 from tests.rig.home import put
 
 
 @asynccontextmanager
-async def watching(*paths, live=None):
+async def watching(*paths, live=None, folders=None):
     """Gives a function that waits for a hint of one path, and returns those that came before."""
     hints, armed = {}, anyio.Event()
 
@@ -32,6 +32,8 @@ async def watching(*paths, live=None):
         await anyio.sleep(0.05)  # the trees are watched a turn or two later
         if live:
             events.follow(str(live))
+        for changed_at in folders or ():
+            events.follow_busiest(changed_at)
         yield hinted
         tasks.cancel_scope.cancel()
 
@@ -53,6 +55,16 @@ async def test_a_live_file_needs_no_watch_on_a_tree(tmp_path):
     async with watching(tmp_path / "root", live=file) as hinted:
         put(file, "2")
         assert (await hinted(file))[str(file)] is False
+
+
+async def test_only_the_folders_that_changed_last_keep_a_watch_of_their_own(tmp_path):
+    files = [put(tmp_path / f"elsewhere/{n}/file", "1") for n in range(BUSY_FOLDERS + 1)]
+    first = {str(file.parent): -n for n, file in enumerate(files)}
+    then = {folder: -at for folder, at in first.items()}
+    async with watching(tmp_path / "root", folders=[first, then]) as hinted:
+        put(files[0], "2")
+        put(files[-1], "2")
+        assert str(files[0]) not in await hinted(files[-1])
 
 
 async def test_links_are_followed_even_if_they_loop(tmp_path):

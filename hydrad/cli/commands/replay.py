@@ -19,7 +19,7 @@ from hydrad.cli.playback import Piece, Playback
 from hydrad.cli.render.events import tell
 from hydrad.errors import HydradError
 from hydrad.sessions.pipeline import Pipeline
-from hydrad.sources.scan import scan
+from hydrad.sources.scan import Folders, scan
 
 SHARED_FROM = 8 << 20  # bytes; from here on, more processes pay
 LONG_REPLAY = 50 << 20
@@ -77,10 +77,10 @@ def _transcripts_at(path: str) -> list[tuple[str, int]]:
             for x in layouts
         )
 
-    denied: list[str] = []
-    found = sorted((file, status.st_size) for file, status in scan(path, is_transcript, denied))
-    if denied:
-        raise HydradError(f"{denied[0]}: Permission denied")
+    files = scan(path, is_transcript, folders := Folders())
+    found = sorted((file, status.st_size) for file, status in files)
+    if folders.denied:
+        raise HydradError(f"{folders.denied[0]}: Permission denied")
     if not found:
         raise HydradError(f"{path}: no transcript in it")
     return found
