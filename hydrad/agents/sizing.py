@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hydrad.protocol.bounds import LARGEST
 from hydrad.sessions.clues import Named, Size, Trigger
+from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.session import Session
 
 T = TypeVar("T")
@@ -87,6 +88,10 @@ class WindowRules:
     def read_flags(self, argv: Sequence[str], environ: Mapping[str, str]) -> dict[str, Any] | None:
         """What the way it was started does to the window. `argv` is empty if it cannot be read."""
         return None
+
+    def model_at_resume(self, evidence: Evidence) -> str:
+        """The one that the way it was started selects, where its first hooks name none."""
+        return ""
 
     def question(self, client: RunningClient, scratch: str, model: str | None) -> Question | None:
         """How `hydrad run` asks for the window of `model`, or else of the one that it starts with.

@@ -57,6 +57,9 @@ class SessionWindows:
         evidence.version = evidence.version or seen.version
         if seen.resumed:
             evidence.saw_restart()
+            rules = self._rules.get(session.agent, _PLAIN)[0]
+            if not seen.model and (given := rules.model_at_resume(evidence)):
+                evidence.saw_switch(Named("chosen", given, model=rules.model_key(given)))
         if model := seen.model:
             key, named = self.key_of(session.agent, model), evidence.named()
             if seen.chosen:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hydrad.budget.limits import BY_NAME, LIMITS, Limit, Rule
 from hydrad.protocol.display import dollars, span
-from hydrad.protocol.points import in_words
+from hydrad.protocol.points import why_reached
 from hydrad.protocol.records import Fault
 
 _FAULTS: dict[Fault, str] = {
@@ -33,8 +33,7 @@ def why_over(run: Mapping[str, Any]) -> str | None:
     if run["stopped"] == "parent":
         return "the run that this one is part of is over"
     if run["stopped"] == "stop_at":
-        level = "" if run.get("pct") is None else f"{run['pct']}%, and the run stops at "
-        return f"the context reached {level}{in_words(run['stop_at'])}{_why_no_hand_off(run)}"
+        return why_reached(run.get("pct"), run["stop_at"]) + _why_no_hand_off(run)
     if run["stopped"] == "user":
         return "it was stopped on request"
     return _FAULTS.get(run["stopped"])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hydrad.protocol.records import mode_risk
+from hydrad.protocol.records import compacts_early, mode_risk
 from hydrad.system.times import to_seconds
 
 Record = Mapping[str, Any]
@@ -111,11 +111,6 @@ def outlook(record: Record) -> str:
     left = time_left(record) if record["pct"] < 80 else ""
     event = "compacts" if compacts_early(record) else "80%"
     return f"risk {risk(record)}" + (f", {event} in {left}" if left else "")
-
-
-def compacts_early(record: Record) -> bool:
-    """Then that is what the forecast counts to."""
-    return bool((point := record.get("compacts_at")) and point < 0.8 * record["window"])
 
 
 def activity(record: Record, now: float) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from hydrad.protocol.records import ModeName
+from hydrad.protocol.records import ModeName, compacts_early
 
 _MODES: tuple[str, ...] = get_args(ModeName)
 NEAR = 0.8  # of a level
@@ -21,9 +21,21 @@ def stop_point(typed: str) -> str:
 
 
 def has_reached(session: Mapping[str, Any], point: str) -> bool:
+    """A client that is about to compact early has run out of room, and would reach no level."""
+    if point != "critical" and compacts_early(session) and has_reached(session, "critical"):
+        return True
     if point in _MODES:
         return _MODES.index(session["mode"]) >= _MODES.index(point)
     return bool(session["pct"] >= int(point[:-1]))
+
+
+def why_reached(pct: int | None, point: str) -> str:
+    if pct is None:
+        return f"the context reached {in_words(point)}"
+    level = 80 if point == "emergency" else 0 if point in _MODES else int(point[:-1])
+    if pct < level:
+        return f"the context reached {pct}%, and its client compacts before {in_words(point)}"
+    return f"the context reached {pct}%, and the run stops at {in_words(point)}"
 
 
 def is_near(session: Mapping[str, Any], point: str) -> bool:

@@ -245,6 +245,11 @@ def is_measured(record: Mapping[str, Any]) -> bool:
     return (record["used"], record["source"]) != (0, "estimate")
 
 
+def compacts_early(record: Mapping[str, Any]) -> bool:
+    """Then that, and not 80%, is what its forecast counts to."""
+    return bool((point := record.get("compacts_at")) and point < 0.8 * record["window"])
+
+
 def mode_risk(record: Mapping[str, Any]) -> float:
     """Logs and fleets hold records from before that field."""
     risk: float = record.get("mode_risk", (record["forecast"] or record)["risk"])

@@ -25,10 +25,12 @@ def marking(*events):
     return {"hooks": {event: [{"hooks": [handler]}] for event in events}}
 
 
-def test_claude_code_is_stopped_before_it_compacts_early(real_claude):
+@pytest.mark.parametrize(("point", "why"), [("warning", "stops at"), ("70%", "compacts before")])
+def test_claude_code_is_stopped_before_it_compacts_early(real_claude, point, why):
     real_claude.api.script(main=climb(bash(), 150_000))
-    done = real_claude.run(*STOP_AT, *claude(), env={"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "50"})
-    assert (done.returncode, real_claude.tools_run() > 3) == (122, True), done.stderr
+    early = {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "50"}
+    done = real_claude.run("hydrad", "run", "--stop-at", point, *claude(), env=early)
+    assert (done.returncode, real_claude.tools_run() > 3, why in done.stderr) == (122, True, True)
     [transcript] = real_claude.home.projects.glob("*/*.jsonl")
     assert "compact_boundary" not in transcript.read_text()
 
@@ -124,3 +126,15 @@ def test_with_no_hooks_a_model_for_one_turn_moves_nothing(real_claude, by):
     records = replay_file(next(real_claude.home.projects.glob("*/*.jsonl")))
     assert {record["model"] for record in records} == {OPUS, HAIKU}
     assert {pick(record, "window", "mode") for record in records} == {(400_000, "normal")}
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "status"),
+    [(["--model", "opus"], {}, 0), ([], {"ANTHROPIC_MODEL": OPUS}, 0), ([], {}, 122)],
+)
+def test_a_resume_is_judged_by_the_model_that_it_starts_with(real_claude, flags, env, status):
+    real_claude.api.script(main=[Step(used=150_000), Step([bash()], 151_000), Step(used=152_000)])
+    real_claude.run(*claude())
+    again = "claude", "-p", "RUN:main", "--continue", *flags, "--allowedTools", "Bash"
+    done = real_claude.run("hydrad", "run", "--stop-at", "70%", *again, env=env)
+    assert done.returncode == status, done.stderr

@@ -19,6 +19,7 @@ MANAGED = "/etc/claude-code/managed-settings.json"
 MANAGED_FOLDER = "/etc/claude-code/managed-settings.d"
 TIERS = "user", "project", "local"
 VARIABLES = (
+    "ANTHROPIC_MODEL",
     "CLAUDE_CODE_AUTO_COMPACT_WINDOW",
     "CLAUDE_CODE_DISABLE_1M_CONTEXT",
     "CLAUDE_CODE_DISABLE_UNKNOWN_MODEL_WINDOW_ENFORCEMENT",
@@ -61,6 +62,7 @@ class Flags(Struct, frozen=True, omit_defaults=True):
     defines_agents: bool = False
     env: dict[str, str] = {}  # the shell's, before any settings file is applied
     hidden: bool = False  # the command line, or the file that it names, could not be read
+    model: str = ""
 
 
 class _Checked(Struct, rename="camel"):
@@ -147,7 +149,8 @@ def read_flags(args: Sequence[str], environ: Mapping[str, str]) -> Flags:
     defines_agents = any(flag == "--agents" for flag, _ in each_option(args))
     env = {name: environ[name][:500] for name in VARIABLES if name in environ}
     hidden = "--managed-settings" in last
-    return Flags(window, settings, tiers, long_beta, defines_agents, env, hidden)
+    model = last.get("--model", "")[:500]
+    return Flags(window, settings, tiers, long_beta, defines_agents, env, hidden, model)
 
 
 def window_options(args: Sequence[str]) -> Iterator[tuple[str, str]]:

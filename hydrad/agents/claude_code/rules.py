@@ -39,6 +39,7 @@ _KNOWN = {
     *("opus-4", "opus-4-1", "opus-4-5", "haiku-4-5", "3-7-sonnet"),
 }
 _ALIASES = {"opus": "opus-5-6", "sonnet": "sonnet-5-6", "haiku": "haiku-5-5", "fable": "fable-5-2"}
+_STANDS_FOR = {"default": "opus", "best": "opus", "opusplan": "sonnet"}  # each has the same window
 
 # A number with more digits or a letter is no minor version: a date, say, or `-1m`.
 _ID = re.compile(
@@ -85,6 +86,12 @@ def expect(seen: Outside) -> Size:
     if seen.flags.hidden or any(other.size != likeliest.size for other in others):
         return _expect(seen, seen.layers, sure=False)
     return likeliest
+
+
+def model_at_resume(flags: Flags, env: Mapping[str, str]) -> str:
+    """Empty if it takes the session's last model up again, which outranks its settings."""
+    given = flags.model or env.get("ANTHROPIC_MODEL", "")
+    return _behind_alias(_STANDS_FOR.get(given, given), env)
 
 
 def trigger(env: Mapping[str, str], reserve: int, watches: bool) -> Trigger:
@@ -204,10 +211,16 @@ def _cap(
 
 
 def _settings_key(model: str, env: Mapping[str, str]) -> str:
-    bare = model.lower().replace(LONG_SUFFIX, "")
-    if bare in _ALIASES:
-        bare = env.get(f"ANTHROPIC_DEFAULT_{bare.upper()}_MODEL") or f"claude-{_ALIASES[bare]}"
-    return _name(bare) if is_known(bare) else bare.lower().replace(LONG_SUFFIX, "")
+    id = _behind_alias(model, env)
+    return _name(id) if is_known(id) else id.lower().replace(LONG_SUFFIX, "")
+
+
+def _behind_alias(model: str, env: Mapping[str, str]) -> str:
+    alias, suffix, _ = model.lower().partition(LONG_SUFFIX)
+    if alias not in _ALIASES:
+        return model
+    id = env.get(f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL") or f"claude-{_ALIASES[alias]}"
+    return id.removesuffix(suffix) + suffix
 
 
 def _environment(seen: Outside, layers: Sequence[tuple[str, Layer]]) -> dict[str, str]:

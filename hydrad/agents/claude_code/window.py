@@ -10,6 +10,7 @@ from hydrad.agents.claude_code import layers, rules
 from hydrad.agents.claude_code.ask import ControlQuestion
 from hydrad.agents.sizing import Question, RunningClient, Situation, WindowRules
 from hydrad.sessions.clues import Ceiling, Size
+from hydrad.sessions.evidence import Evidence
 
 _NO_FLAGS = layers.Flags()
 
@@ -26,6 +27,9 @@ class AutoCompactRules(WindowRules):
         flags = layers.read_flags(argv[1:], environ) if environ else layers.Flags(hidden=True)
         return dict(to_builtins(flags))
 
+    def model_at_resume(self, evidence: Evidence) -> str:
+        return rules.model_at_resume(_flags_in(evidence), evidence.environment or {})
+
     def question(self, client: RunningClient, scratch: str, model: str | None) -> Question | None:
         # An old release is a script that `node` runs, and would give no answer anyway.
         if "claude" not in client.program:
@@ -37,7 +41,7 @@ class AutoCompactRules(WindowRules):
         evidence = session.evidence
         # A transcript under another home has that home's settings.
         home = (session.path or "").rpartition("/projects/")[0] or home
-        flags = convert(evidence.flags, layers.Flags) if evidence.flags else _NO_FLAGS
+        flags = _flags_in(evidence)
         flags, found = layers.gather(files, home, session.cwd, flags, evidence.environment or {})
         ceiling = evidence.find(Ceiling, named.model)
         seen = rules.Outside(
@@ -54,6 +58,10 @@ class AutoCompactRules(WindowRules):
         )
         expected = rules.expect(seen)
         return _as_defined(expected, situation, home, flags) if session.parent else expected
+
+
+def _flags_in(evidence: Evidence) -> layers.Flags:
+    return convert(evidence.flags, layers.Flags) if evidence.flags else _NO_FLAGS
 
 
 def _as_defined(expected: Size, situation: Situation, home: str, flags: layers.Flags) -> Size:

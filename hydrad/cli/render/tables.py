@@ -13,6 +13,7 @@ from hydrad.cli.render.grid import Cell, Column, Concession, Grid
 from hydrad.ops.board import in_tree_order, key
 from hydrad.protocol import display
 from hydrad.protocol.display import ACTIVITY_COLOURS, MODE_COLOURS, Record
+from hydrad.protocol.records import compacts_early
 
 
 def _session(record: Record) -> str:
@@ -40,7 +41,7 @@ def _tokens(record: Record) -> str:
 
 def _left(record: Record) -> str:
     left = "" if record["pct"] >= 80 or record.get("lost") else display.time_left(record)
-    return left + "*" * bool(left and display.compacts_early(record))
+    return left + "*" * bool(left and compacts_early(record))
 
 
 def left_in_short(record: Record) -> str:
