@@ -77,7 +77,8 @@ def test_kill_9_at_random_moments_breaks_no_chain_and_repeats_no_event(home, rou
     assert seen == home.events()[:-1]
     assert unbroken_chains(seen) == {name: record["mode"] for name, record in records.items()}
     for path in paths:
-        assert records[path.stem].items() <= replay_file(path)[-1].items()
+        record, replayed = records[path.stem], replay_file(path)[-1]
+        assert record == {name: replayed[name] for name in record}
     assert 0 < answered <= home.client.run_charge(run)["counters"]["steps"] <= tried
     print(f"{rounds} rounds, {len(seen)} events")
 
