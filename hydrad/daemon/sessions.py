@@ -115,8 +115,6 @@ class Sessions:
             self.models.note_snapshot(snapshot, written.wall, now)
         for quota in change.quotas:
             self.quotas.note(session.agent, quota, now)
-        if life.phase in LOUD:
-            life.moved_at = now.steady
         if change.closed:
             self.advance(tracked, Input.CLOSED, now)
         elif session.pct is not None:
@@ -124,6 +122,8 @@ class Sessions:
             events += life.changed(session, change, now)
             if events or life.phase in LOUD:
                 self._publish(tracked, events)
+        if life.phase in LOUD:  # also if this very record has made it so
+            life.moved_at = now.steady
         return change
 
     def hear_hook(self, tracked: Tracked, event: HookEvent, sent_at: float, now: Now) -> None:

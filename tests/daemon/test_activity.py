@@ -8,7 +8,7 @@ import pytest
 from tests.rig.activity import StandIn, answer, api_error, becomes, request, step
 from tests.rig.commands import Running
 from tests.rig.home import eventually, put, unbroken_chains
-from tests.rig.transcripts import SONNET, append, call, prompt
+from tests.rig.transcripts import SONNET, append, call, prompt, row, tool_use
 
 LONG_AGO = 1200  # seconds: past `stall_after`, and short of `idle_timeout`
 
@@ -223,3 +223,11 @@ def test_a_parent_waits_until_each_of_its_subagents_has_its_answer(daemon):
     becomes(daemon, "s", "working")
     changes = [(event["session"], event["to"]) for event in daemon.events("activity")]
     assert changes[-3:] == [("s/b", "working"), ("s/a", "working"), ("s", "working")]
+
+
+def test_the_call_that_first_lists_a_session_is_progress(daemon):
+    path = append(daemon.projects / "p/s.jsonl", row("queue-operation"))
+    assert daemon.session("s") is None
+    time.sleep(0.1)  # so that the call is news, and not history
+    append(path, call(1000, content=tool_use("t")))
+    assert daemon.session("s")["activity"] == "working"
