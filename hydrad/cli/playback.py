@@ -167,11 +167,13 @@ class _Replay:
                     line,
                 )
                 events.append(event)
+            elif session.activity.name not in NEEDS_A_PERSON:  # every turn's would drown the rest
+                life.announced_activity = session.activity.name
             for event in life.changed(session, change, now):
                 events.append(event | {"time": session.updated_at, "line": line})
         if as_json:
             return _ENCODER.encode_lines(events)
-        return self._playback.lines(map(event_line, filter(_is_notable, events)))
+        return self._playback.lines(map(event_line, events))
 
     def finish(self, file: str) -> Iterator[Piece]:
         if self._skipped:
@@ -203,8 +205,3 @@ def _spent(session: Session) -> str:
     if not ((spend := session.spend) and spend.tokens):
         return ""
     return f"  spent {display.cost(spend.record())}, {display.tokens(spend.tokens)} tokens"
-
-
-def _is_notable(event: Message) -> bool:
-    """The start and the end of every turn would drown the rest."""
-    return event["type"] != "activity" or event["to"] in NEEDS_A_PERSON

@@ -94,6 +94,8 @@ class Tracked:
         """Also whether its figures are whole, so that its source need not be read again."""
         cached = _uncache(stored.figures, *_FIGURES)
         session = cached or session_from(stored.record)
+        if session.forecaster and (fitted := AGENTS[session.agent].forecaster):
+            session.forecaster.coefficients = fitted.coefficients  # this release's, and shared
         if stored.shown:
             session_from(stored.shown)
         session.evidence, session.fed_levels = restore_evidence(stored.evidence), stored.fed_levels
