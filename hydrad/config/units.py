@@ -5,7 +5,7 @@ import reprlib
 
 LARGEST = 2**53  # JSON readers count exactly up to here
 
-_NUMBER = r"(\d{1,3}(?:,\d{3})+|\d[\d_]{0,30}(?:\.\d{1,30})?(?:e\+?\d{1,2})?|\.\d{1,30})\s*"
+_NUMBER = r"(\d{1,3}(?:,\d{3})+|\d[\d_]{0,30}(?:\.\d{1,30})?(?:e[+-]?\d{1,2})?|\.\d{1,30})\s*"
 _TOKENS = {"": 1, "k": 10**3, "m": 10**6}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power

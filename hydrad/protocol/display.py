@@ -54,7 +54,9 @@ def _shorten(name: str) -> str:
 
 
 def tokens(count: int) -> str:
-    if count >= 1_000_000:
+    if count >= 100_000_000:
+        return f"{count / 1e6:,.0f}M"
+    if count >= 999_500:
         return f"{count / 1e6:.3g}M"
     return f"{count / 1000:.0f}k" if count >= 1000 else str(count)
 

@@ -2,7 +2,7 @@ import pytest
 
 from hydrad.agents.configuration import read_settings
 from hydrad.config.settings import Settings
-from hydrad.config.units import parse_bytes, parse_seconds, parse_tokens
+from hydrad.config.units import parse_bytes, parse_dollars, parse_seconds, parse_tokens
 from hydrad.errors import ConfigError
 from tests.rig.home import put
 
@@ -17,6 +17,8 @@ from tests.rig.home import put
         ),
         (parse_bytes, ["10MB", "10 mb", "10M", "10000kB"], 10_000_000),
         (parse_bytes, ["1MiB", "1024 KiB"], 1 << 20),
+        (parse_dollars, ["0.001", "$.001", "1e-3", "1E-03 usd"], 0.001),
+        (parse_dollars, [0.00001], 1e-5),
         (parse_seconds, ["90", "90s", "1.5m", "1m30s", "1 min 30 sec", 90], 90),
     ],
 )
@@ -25,7 +27,7 @@ def test_quantities_as_people_type_them(parse, spellings, amount):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "-1", "1,5", "1.5", "200.000", "nan", "1e99", "5 apples", True, [1]]
+    "text", ["", "-1", "1,5", "1.5", "200.000", "nan", "1e99", "1e-3", "5 apples", True, [1]]
 )
 def test_what_is_no_count_or_is_ambiguous_is_refused(text):
     with pytest.raises(ValueError, match="is not a number of tokens"):
