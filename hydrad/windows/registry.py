@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hydrad.config import paths, yamlfile
 from hydrad.config.yamlfile import Dollars, Tokens
@@ -74,7 +75,10 @@ def read_registry(path: Path, is_ours: bool = False) -> RegistryFile | None:
                 entry = {**entry, "context_window": None}
             entry = {key: value for key, value in entry.items() if value is not None}
         model = yamlfile.convert(entry, Model, where)
-        if models.setdefault(model.id, model).window != model.window:
+        if (first := models.setdefault(model.id, model)).window != model.window:
             raise ConfigError(f"{where}: listed twice with different windows; keep one")
+        if first.price and model.price and first.price.rates != model.price.rates:
+            raise ConfigError(f"{where}: listed twice with different prices; keep one")
+        models[model.id] = replace(first, price=first.price or model.price)
     fields = {"models": list(models.values()), "long_window": document.get("long_window")}
     return yamlfile.convert(fields, RegistryFile, str(path))

@@ -5,7 +5,8 @@ from pathlib import Path
 from hydrad.context import DEFAULT_WINDOW
 from hydrad.prices.book import PriceBook, listing_of
 from hydrad.sessions.clues import Size
-from hydrad.sessions.evidence import normalise
+from hydrad.sessions.evidence import LONG_SUFFIX, normalise
+from hydrad.sessions.rates import Rates
 from hydrad.windows.registry import packaged_registry, read_registry
 
 
@@ -28,11 +29,16 @@ class Windows:
         own = [m for m in listed if m.context_window or not (m.price or self.knows(m.id))]
         self._own_by_id = {model.id: model for model in own}
         self._own = {normalise(model.id): model for model in own}
-        self._rates = {normalise(model.id)[0]: model.price.rates for model in listed if model.price}
-        self.prices = PriceBook(lambda model: self._rates.get(normalise(model)[0]))
+        # Where entries share a spelling, it goes to the plainest id, which is the shortest.
+        priced = sorted(listed, key=lambda model: len(model.id), reverse=True)
+        self._rates = {key: m.price.rates for m in priced if m.price for key in _spellings(m.id)}
+        self.prices = PriceBook(self._own_rates)
 
     def prices_like(self, other: "Windows") -> bool:
         return self._rates == other._rates
+
+    def _own_rates(self, model: str) -> Rates | None:
+        return next((self._rates[key] for key in _spellings(model) if key in self._rates), None)
 
     def knows(self, model: str) -> bool:
         return normalise(model)[0] in self._known
@@ -57,3 +63,9 @@ class Windows:
                 "expected", known.window, "registry", if_outgrown=int(known.long_window or 0)
             )
         return Size("expected", self._fallback, "assumed", if_outgrown=self._long)
+
+
+def _spellings(model: str) -> list[tuple[int, object]]:
+    """From the exact id to the loosest, each with its rank."""
+    usual = normalise(model)
+    return list(enumerate((model, model.lower().removesuffix(LONG_SUFFIX), usual, usual[0])))

@@ -91,6 +91,17 @@ def test_the_users_registry_sets_or_replaces_a_price(home, model):
     assert final(call(10, model, usage=MILLION))["spend"]["usd"] == pytest.approx(2.5)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_spelling_keeps_its_own_price_and_the_plainest_stands_for_the_rest(home, order):
+    plain = "claude-opus-4-8"
+    prices = {plain: 7, f"us.anthropic.{plain}-v1:0": 1, f"{plain}[1m]": 9}
+    entries = [{"id": id, "price": {"input": 0, "output": usd}} for id, usd in prices.items()]
+    put(home.registry, json.dumps({"models": [{"id": plain}, *entries[::order]]}))
+    prices |= {f"{plain}-20270101": 7, f"{plain}-20270101[1m]": 9}
+    for model, usd in prices.items():
+        assert final(call(10, model, usage=MILLION))["spend"]["usd"] == pytest.approx(usd), model
+
+
 @pytest.mark.parametrize("amount", ["-1", ".nan", "cheap"])
 def test_a_bad_price_is_refused_with_its_field(home, amount):
     registry(home, f"{{input: 1, output: {amount}}}")

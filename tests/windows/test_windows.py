@@ -141,6 +141,11 @@ def test_load_windows_takes_the_users_file_else_ours(home):
         ("models:\n- {id: a, context_window: -5}", r"entry 1 \(a\): `context_window`: '-5' is not"),
         ("models:\n- {id: a}\n- {context_window: 5}", "entry 2: .* required field `id`"),
         ("models:\n- {id: a, context_window: 1}\n- {id: a, context_window: 2}", "listed twice"),
+        (
+            "models:\n- {id: a, price: {input: 1, output: 1}}\n"
+            "- {id: a, price: {input: 1, output: 2}}",
+            "listed twice with different prices",
+        ),
         ("model:\n- id: a", "needs a `models:` list"),
         ("models:\n\t- id: a", "line 2: not valid YAML"),
     ],
