@@ -16,6 +16,7 @@ from hydrad.config import paths
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.forecast import Forecaster
 from hydrad.sessions.session import Session
+from hydrad.sessions.side_calls import SideCalls
 from hydrad.sessions.spend import Spend
 
 
@@ -36,6 +37,8 @@ class Agent:
     root_variable: str = ""  # one that moves its sessions, but not its settings
     windows: WindowRules = field(default_factory=WindowRules)
     process_files: ProcessFiles | None = None
+    # If it states a total: part of the id of each model that it charges at list price there.
+    totals_at_list_price: str = ""
 
     @property
     def home(self) -> Path:
@@ -50,5 +53,7 @@ class Agent:
     def new_session(self, who: Identity, path: str | None = None) -> Session:
         session = Session(who.session, self.name, who.parent, path=path)
         if self.forecaster:
-            session.forecaster, session.spend = copy.copy(self.forecaster), Spend()
+            listed = self.totals_at_list_price
+            side = SideCalls(listed, is_in_parents=bool(listed and who.parent))
+            session.forecaster, session.spend = copy.copy(self.forecaster), Spend(side=side)
         return session

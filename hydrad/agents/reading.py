@@ -81,6 +81,10 @@ class Lines(Layout):
         """Where the subagents of this file's session write theirs."""
         return path.rpartition("/")[0]
 
+    def file_beside(self, path: str, session: str) -> str | None:
+        """That of another session of the same project, where its id is enough to tell."""
+        return None
+
 
 class Document(Layout):
     """One JSON file that is replaced whole, and is one row."""

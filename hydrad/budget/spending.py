@@ -20,6 +20,14 @@ def charge_spend(run: Run, member: Member, total: Tally, first_spent_at: float) 
         each.unpriced += max(total.unpriced - before.unpriced, 0)
 
 
+def reprice(member: Member, before_latest: Tally, total: Tally) -> None:
+    """A file that is read again may meet new prices. The tokens show what was already charged."""
+    if member.spent and before_latest.tokens < total.tokens:
+        for point in before_latest, total:
+            if point.tokens == member.spent.tokens:
+                member.spent = member.spent._replace(usd=point.usd, unpriced=point.unpriced)
+
+
 def accounts_of(run: Run, sessions: Iterable[str]) -> dict[str, Account]:
     """With its counters, these are enough to go on from if the store is lost."""
     members = ((name, run.members[name]) for name in sessions)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hydrad.agents import AGENTS
 from hydrad.budget import policy, stuck
 from hydrad.budget.run import Member, Run, Tally, Work, needs_transcript
-from hydrad.budget.spending import charge_spend, could_be_spent
+from hydrad.budget.spending import charge_spend, could_be_spent, reprice
 from hydrad.budget.words import why_over
 from hydrad.daemon.follower import Follower
 from hydrad.daemon.ledger import Ledger
@@ -210,7 +210,7 @@ class Enforcer:
 def tally_of(session: Session) -> Tally:
     if (spend := session.spend) is None:
         return Tally()
-    return Tally(spend.tokens, spend.usd + spend.unpriced_usd, spend.side_usd, spend.unpriced)
+    return Tally(spend.tokens, spend.usd + spend.unpriced_usd, spend.side.charged, spend.unpriced)
 
 
 def _charge_spend(run: Run, member: Member, tracked: Tracked) -> None:
@@ -219,9 +219,14 @@ def _charge_spend(run: Run, member: Member, tracked: Tracked) -> None:
     if not (spend and stream and stream.read_to_end) or run.awaits_parent:
         return
     first_at = to_seconds(spend.first_at) or math.inf
+    tokens, usd, unpriced = spend.before_latest
+    total, before_latest = (
+        tally_of(tracked.session),
+        Tally(tokens, usd, spend.side.charged, unpriced),
+    )
+    reprice(member, before_latest, total)
     if member.spent is None:  # a resumed session may have answered once before it was read
-        tokens, usd, unpriced = spend.before_latest
         latest_at = to_seconds(spend.latest_at) or 0
         if max(run.counts_from, member.counts_from) < latest_at <= clock.now().wall:
-            charge_spend(run, member, Tally(tokens, usd, spend.side_usd, unpriced), first_at)
-    charge_spend(run, member, tally_of(tracked.session), first_at)
+            charge_spend(run, member, before_latest, first_at)
+    charge_spend(run, member, total, first_at)

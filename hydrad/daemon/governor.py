@@ -5,6 +5,8 @@ import os
 import time
 from pathlib import Path
 
+import anyio
+
 from hydrad.agents import configuration
 from hydrad.agents.windows import SessionWindows
 from hydrad.config.settings import MOST_LOG_FILES, Settings
@@ -33,7 +35,7 @@ from hydrad.store.eventlog import EventLog
 from hydrad.store.folder import Store
 from hydrad.system import clock
 from hydrad.system.clock import SLICE
-from hydrad.system.files import as_text, has_changed, signature_of
+from hydrad.system.files import SAVING, as_text, has_changed, signature_of
 from hydrad.system.health import Health, Problem
 from hydrad.windows import Windows
 
@@ -52,6 +54,7 @@ class Governor:
         self.on_demand = on_demand
         self.health = health = Health()
         self._config_files = configuration.files()
+        self._config_error: str | None = None
         self._config_read = list(map(signature_of, self._config_files))
         try:
             settings, registry = configuration.read()
@@ -59,7 +62,7 @@ class Governor:
             if not lenient:
                 raise
             settings, registry = Settings(event_log_files=MOST_LOG_FILES), Windows()
-            health.report("settings", _with_outcome(error, "The defaults apply"))
+            self._refuse_config(error, "The defaults apply")
         self.log = EventLog(state_dir, health, settings.event_log_size, settings.event_log_files)
         self.store, self.hub = Store(state_dir, health), Hub(health)
         self.ledger = ledger = Ledger(self.store, self.log, self.hub, health)
@@ -145,10 +148,18 @@ class Governor:
         try:
             self._configure(*configuration.read())
         except ConfigError as error:
-            self.health.report("settings", _with_outcome(error, "The last good settings stay"))
+            self._refuse_config(error, "The last good settings stay")
         else:
+            self._config_error = None
             self.health.clear("settings")
             await self._reconsider_all()
+
+    async def settings_problem(self) -> str | None:
+        """Why the user's files, as they are now, are not in force."""
+        if list(map(signature_of, self._config_files)) != self._config_read:
+            await anyio.sleep(SAVING)  # an editor may be in the middle of it
+            await self.reload()
+        return self._config_error
 
     def status(self, wanted: Filter) -> Status:
         self.ledger.commit()  # so that `seq` is the last event that these records reflect
@@ -176,6 +187,10 @@ class Governor:
         self.hub.close()
         self.liveness.close()
 
+    def _refuse_config(self, error: ConfigError, outcome: str) -> None:
+        self._config_error = said = str(error)
+        self.health.report("settings", f"{said}{'' if said.endswith('?') else '.'} {outcome}")
+
     def _configure(self, settings: Settings, registry: Windows) -> None:
         logging.getLogger("hydrad").setLevel(settings.log_level.upper())
         self.discovery.roots = configuration.roots(settings)
@@ -185,11 +200,16 @@ class Governor:
         self.sessions.idle_timeout = settings.idle_timeout
         self.log.max_size, self.log.files = settings.event_log_size, settings.event_log_files
         if not registry.prices_like(self.windows.registry):
-            for stream in self.follower.streams.values():
-                self.sessions.read_afresh(stream, clock.now())
-                self.follower.read_soon(stream)
+            self._reprice_sessions()
         self.windows.registry, self.pipeline.risk_model = registry, settings.risk_model
         self.pipeline.price_of = registry.prices.price_of
+
+    def _reprice_sessions(self) -> None:
+        """But not those of an open run: what it has been charged stands."""
+        for stream in self.follower.streams.values():
+            if not any(self.runs.is_open(x.session.run or "") for x in stream.sessions.values()):
+                self.sessions.read_afresh(stream, clock.now())
+                self.follower.read_soon(stream)
 
     async def _reconsider_all(self) -> None:
         async for tracked in in_slices(self.sessions.tracked.values()):
@@ -266,7 +286,3 @@ class Governor:
             "on_demand": self.on_demand,
             "runtime_dir": as_text(runtime_dir) if runtime_dir else None,
         }
-
-
-def _with_outcome(error: ConfigError, outcome: str) -> str:
-    return f"{error}{'' if str(error).endswith('?') else '.'} {outcome}"

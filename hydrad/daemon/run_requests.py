@@ -3,7 +3,7 @@
 import anyio
 
 from hydrad.budget.handoff import leg_of
-from hydrad.budget.limits import DEADLINE, LIMITS
+from hydrad.budget.limits import COST, DEADLINE, LIMITS
 from hydrad.budget.run import Ending
 from hydrad.budget.spending import accounts_of
 from hydrad.daemon import steering
@@ -24,6 +24,7 @@ class RunRequests:
     def __init__(self, governor: Governor) -> None:
         self._runs, self._ledger = governor.runs, governor.ledger
         self._sessions, self._follower = governor.sessions, governor.follower
+        self._settings_problem = governor.settings_problem
 
     async def answer(self, request: requests.OfRuns, pid: int) -> Message:
         if request["op"] == "run.start":
@@ -40,6 +41,7 @@ class RunRequests:
         return _reply(steering.extend(self._runs, request, now))
 
     async def _start(self, request: requests.RunStart, pid: int) -> Message:
+        await self._check_prices(request)
         opened = self._runs.start(request, pid, clock.now())
         if opened.run.needs_hooks and not await self._ledger.on_disk(STORE_PATIENCE):
             self._runs.end(opened, Ending(125, "it could not be stored"), clock.now())
@@ -73,6 +75,10 @@ class RunRequests:
     async def supervise(self, connection: Connection, request: requests.Supervise) -> None:
         """Send the run's record now, at each change, and as a heartbeat; then its last event."""
         name = request["run"]
+        if (
+            request.get("last_record") is None
+        ):  # a run that has begun goes on, whatever the files say
+            await self._check_prices(request)
         if self._runs.ending_of(name) is None:
             if (opened := self._runs.open.get(name)) and request.get("leg", 0) > leg_of(opened.run):
                 self._close_sessions(name)
@@ -102,6 +108,12 @@ class RunRequests:
         self._close_sessions(name)
         known = Ending(status, request.get("why"), request.get("interrupted", False))
         return self._committed(self._runs.end(opened, known, now))
+
+    async def _check_prices(self, request: requests.RunOptions) -> None:
+        """A cap in dollars must not begin at other prices than those that the user wrote."""
+        is_capped = (request.get("limits") or {}).get(COST.field) is not None
+        if is_capped and (problem := await self._settings_problem()):
+            raise Refused("bad_settings", problem)
 
     async def _tell(self, connection: Connection, opened: OpenRun, listener: Listener) -> None:
         """Then wait for the next change."""

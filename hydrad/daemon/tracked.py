@@ -26,7 +26,8 @@ from hydrad.sessions.lifecycle import Life, Phase
 from hydrad.sessions.loops import Loops
 from hydrad.sessions.observations import Turn
 from hydrad.sessions.session import Session
-from hydrad.sessions.spend import SideCalls, Spend
+from hydrad.sessions.side_calls import SideCalls
+from hydrad.sessions.spend import Spend
 from hydrad.sources import source_for
 from hydrad.sources.family import Sums
 from hydrad.sources.interface import Source

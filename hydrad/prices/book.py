@@ -38,7 +38,7 @@ class PriceBook:
 
     def _price_of(self, model: str, fast: bool) -> Price:
         if rates := self._own_rates(model):
-            return Price((Tariff((rates,)),))
+            return Price((Tariff((rates,)),), is_own=True)
         known = listing_of(model) if model else Listing()
         if not known.usual:
             return Price(listing_of(DEAREST).usual, is_guess=True)

@@ -91,12 +91,16 @@ class Stated(_Observation, frozen=True):
     began: str  # when that total was 0
     seconds: float  # for which it has been running
     exact: bool = True  # False where `began` is only worked out from `seconds`
+    models: tuple[
+        str, ...
+    ] = ()  # that are in it, where it says; "" for one that it could not price
 
 
 class Copied(_Observation, frozen=True):
     """A response that a fork took over, and does not pay for."""
 
     time: str
+    owner: str = ""  # the session that did, where the row says
 
 
 class Steps(_Observation, frozen=True):

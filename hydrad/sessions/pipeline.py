@@ -108,9 +108,9 @@ class Pipeline:
                 session.compact(seen)
                 self._resize(session)
             elif type(seen) is Stated and session.spend:
-                session.spend.take_total(seen, session.updated_at)
+                session.spend.take_total(seen, self.price_of, session.updated_at)
             elif type(seen) is Copied and session.spend:
-                session.spend.side.copied_at = max(session.spend.side.copied_at, seen.time)
+                session.spend.side.note_copy(seen)
             elif type(seen) is Levels:
                 moment = "" if _levels(session, seen, change) else moment
         if moment is not None and session.activity.is_still:

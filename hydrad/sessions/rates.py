@@ -52,6 +52,7 @@ class Tariff(Struct, frozen=True, gc=False, array_like=True):
 class Price(Struct, frozen=True, gc=False, array_like=True):
     tariffs: tuple[Tariff, ...]  # the last that applies holds, or else the first
     is_guess: bool = False  # the model has no known price, and these are the dearest rates
+    is_own: bool = False  # from the user's registry
 
     def of(self, usage: Usage, time: str, factor: float = 1.0) -> float:
         """In dollars. `factor` is a surcharge on its tokens."""

@@ -8,37 +8,16 @@ from hydrad.protocol.bounds import LARGEST
 from hydrad.protocol.records import SpendRecord
 from hydrad.sessions.observations import Spent, Stated
 from hydrad.sessions.rates import Price, Usage
+from hydrad.sessions.side_calls import SideCalls
 
 PriceOf = Callable[[str, bool], Price]  # of a model, at its usual or its fast speed
 
 USUAL_SUMMARY = 4000  # tokens
-REMEMBERED_PROMPTS = 16
-REMEMBERED_SPANS = 32
-OPEN = "9"  # later than any time
 LONGEST_OUTPUT = 128_000
 
 
 def largest_response(window: int) -> Usage:
     return Usage(cache_write=window, output=LONGEST_OUTPUT, cache_write_1h=window)
-
-
-class SideCalls(Struct, gc=False):
-    """Compactions, titles and the like. Times are RFC 3339 text, which sorts as they do.
-
-    The client states a running total, for the session and its subagents together. What that has
-    gained, less what their rows show for the same span, was spent on the side.
-    """
-
-    estimated: float = 0.0  # for compactions since the latest total
-    estimated_at: str = ""
-    unexplained: float = 0.0  # what the totals gained beyond this session's own rows
-    settled: float = 0.0  # the same, less its subagents' rows
-    needs_subagents: bool = False  # `settled` waits for their files to be read
-    spans: list[tuple[str, str]] = []  # the times that the totals cover
-    last: Stated | None = None
-    own_at_last: float = 0.0
-    prompts: list[tuple[str, float]] = []  # the latest, each with the dollars of the rows before it
-    copied_at: str = ""  # the time of the latest row that a fork copied
 
 
 class Spend(Struct, gc=False):
@@ -59,10 +38,6 @@ class Spend(Struct, gc=False):
     def tokens(self) -> int:
         return min(self.input + self.cache_write + self.cache_read + self.output, LARGEST)
 
-    @property
-    def side_usd(self) -> float:
-        return self.side.settled + self.side.estimated
-
     def record(self) -> SpendRecord:
         return {
             "input": self.input,
@@ -72,7 +47,7 @@ class Spend(Struct, gc=False):
             "tokens": self.tokens,
             "usd": self.usd,
             "unpriced": self.unpriced,
-            "side_usd": self.side_usd,
+            "side_usd": self.side.usd,
         }
 
     @classmethod
@@ -104,14 +79,12 @@ class Spend(Struct, gc=False):
         if self.input + self.cache_write + self.cache_read + self.output > LARGEST:
             self.input, self.cache_write = min(self.input, LARGEST), min(self.cache_write, LARGEST)
             self.cache_read, self.output = min(self.cache_read, LARGEST), min(self.output, LARGEST)
-        self.first_at, self.latest = self.first_at or time, (spent.model, spent.fast)
+        if (latest := (spent.model, spent.fast)) != self.latest:
+            self.first_at, self.latest = self.first_at or time, latest
+            self.side.used(spent.model, price)
 
     def prompted(self, time: str) -> None:
-        """A client that starts afresh does so before some prompt, and only its total says which."""
-        side = self.side
-        side.prompts = [*side.prompts[-REMEMBERED_PROMPTS:], (time, self.usd)]
-        if side.spans and side.spans[-1][1] == OPEN:
-            side.spans = [*side.spans[:-1], (side.spans[-1][0], time)]
+        self.side.prompted(time, self.usd)
 
     def estimate_compaction(
         self, used: int, kept: int | None, price_of: PriceOf, time: str
@@ -123,47 +96,8 @@ class Spend(Struct, gc=False):
             )
             self.side.estimated_at = time
 
-    def take_total(self, stated: Stated, time: str) -> None:
-        side, last = self.side, self.side.last
-        if last and _continues(last, stated):
-            gained, own, start = (
-                stated.usd - last.usd,
-                self.usd - side.own_at_last,
-                side.spans[-1][0],
-            )
-            side.spans = side.spans[:-1]
-        elif last is None and self._is_inherited(stated):
-            gained, own, start = side.estimated, 0.0, time  # only what it gains from here is known
-        else:
-            gained, own, start = stated.usd, self.usd - self._usd_before(stated.began), stated.began
-            gained += side.estimated if side.estimated_at < start else 0
-        side.last, side.own_at_last = stated, self.usd
-        side.spans = [*side.spans[-REMEMBERED_SPANS:], (start, OPEN)]
-        # With rows that we cannot price, the total says nothing of the side calls.
-        side.unexplained += side.estimated if self.unpriced else max(gained - own, 0)
-        side.settled, side.estimated = side.settled + side.estimated, 0.0
-        side.needs_subagents = True
-
-    def settle(self, subagents_usd: float) -> None:
-        """`subagents_usd` is what they were charged within `side.spans`."""
-        side = self.side
-        side.settled = round(max(side.unexplained - subagents_usd, 0), 9)
-        side.needs_subagents = False
-
-    def _is_inherited(self, stated: Stated) -> bool:
-        """A fork starts from its parent's total. A status line's `began` is too late to tell by."""
-        copied_at = self.side.copied_at
-        return bool(copied_at and stated.usd) and (stated.began < copied_at or not stated.exact)
-
-    def _usd_before(self, time: str) -> float:
-        prompts = self.side.prompts
-        if time <= self.first_at or not prompts or time <= prompts[0][0]:
-            return self.side.own_at_last
-        return next((usd for at, usd in prompts if at >= time), self.usd)
-
-
-def _continues(last: Stated, stated: Stated) -> bool:
-    """A resumed client goes on from its last total. One that was killed starts again at 0."""
-    if last.exact and stated.exact:
-        return last.began == stated.began
-    return stated.usd >= last.usd and stated.seconds >= last.seconds
+    def take_total(self, stated: Stated, price_of: PriceOf, time: str) -> None:
+        # The latest model once more, because its price may have been edited since.
+        for model in (*stated.models, *(self.latest or ())[:1]):
+            self.side.used(model, price_of(model, False))
+        self.side.take_total(stated, time, self.usd, self.first_at)

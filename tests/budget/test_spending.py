@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hydrad.budget import Budget, CostLimitExceeded, Limits, TokenLimitExceeded
 from hydrad.budget.limits import CALLS, COST, DEPTH
 from hydrad.budget.run import Member, Run, Tally
-from hydrad.budget.spending import charge_spend, could_be_spent
+from hydrad.budget.spending import charge_spend, could_be_spent, reprice
 from hydrad.budget.words import spent, why_over
 from hydrad.system.times import Now
 
@@ -35,6 +35,17 @@ def test_a_new_session_is_charged_whole_and_a_resumed_one_from_where_it_joins():
 def test_a_guess_at_side_calls_is_put_right_but_a_shortened_file_refunds_nothing():
     assert charged(new_run(), Tally(10, 1.0, 0.5), Tally(10, 1.0, 0.125)) == (10, 1.125)
     assert charged(new_run(), Tally(10, 1.0, 0.5), Tally(2, 0.25), Tally(3, 0.5)) == (11, 1.75)
+
+
+@pytest.mark.parametrize(
+    ("before_latest", "total", "cost"),
+    [(Tally(5, 20.0), Tally(10, 40.0), 0), (Tally(10, 40.0), Tally(11, 44.0), 4)],
+)
+def test_a_file_read_again_at_new_prices_is_charged_only_what_is_new(before_latest, total, cost):
+    run, member = new_run(), Member(spent=Tally(10, 1.0))
+    reprice(member, before_latest, total)
+    charge_spend(run, member, total, first_spent_at=99)
+    assert run.counters.get("cost", 0) == cost
 
 
 def test_a_limit_is_passed_only_by_more_than_it_allows():

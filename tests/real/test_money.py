@@ -31,19 +31,21 @@ def night(sandbox, script):
     return "./night.sh"
 
 
-def test_the_cost_is_the_clients_own_and_a_resume_is_not_charged_it_again(real_claude):
-    main = [Step([subagent("sub")]), Step([bash()], 100_000), Step([bash()], 190_000), Step()]
-    real_claude.api.script(main=main, sub=[Step([bash()], 30_000), Step(used=31_000)])
+def test_the_cost_is_the_clients_own_and_a_fork_or_resume_is_not_charged_it_again(real_claude):
+    compacts = [Step([bash()], 100_000), Step([bash()], 190_000), Step([bash()]), Step()]
+    main = [Step([subagent("sub", run_in_background=False)]), *compacts]
+    real_claude.api.script(main=main, sub=compacts, fork=compacts)
     as_json = "--output-format", "json"
     done, report = run(real_claude, "--max-cost", 50, *claude("RUN:main", *as_json))
     first = json.loads(done.stdout)
     assert "compact_boundary" in next(real_claude.home.projects.glob("*/*.jsonl")).read_text()
     assert report["counters"]["cost"] == pytest.approx(first["total_cost_usd"], abs=1e-6)
 
-    again = claude("RUN:again", *as_json, "--resume", first["session_id"])
-    done, report = run(real_claude, "--max-cost", 50, *again)
-    gained = json.loads(done.stdout)["total_cost_usd"] - first["total_cost_usd"]
-    assert report["counters"]["cost"] == pytest.approx(gained, abs=1e-6) != 0
+    for prompt, *flags in ("RUN:fork", "--fork-session"), ("RUN:again",):
+        again = claude(prompt, *as_json, "--resume", first["session_id"], *flags)
+        done, report = run(real_claude, "--max-cost", 50, *again)
+        gained = json.loads(done.stdout)["total_cost_usd"] - first["total_cost_usd"]
+        assert report["counters"]["cost"] == pytest.approx(gained, abs=1e-6) != 0
 
 
 def side_by_side(sandbox):

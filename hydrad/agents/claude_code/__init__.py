@@ -35,4 +35,5 @@ AGENT = Agent(
     installer=SettingsInstaller,
     windows=AutoCompactRules(),
     process_files=SessionFiles(),
+    totals_at_list_price="claude-",
 )

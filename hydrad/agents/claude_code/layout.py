@@ -1,5 +1,6 @@
 """Where Claude Code's sessions live, and whose each file is."""
 
+import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
@@ -37,3 +38,7 @@ class Projects(Lines):
 
     def family_folder(self, path: str) -> str:
         return path.removesuffix(".jsonl")
+
+    def file_beside(self, path: str, session: str) -> str | None:
+        is_a_name = re.fullmatch(r"[\w-]+", session, re.ASCII)
+        return f"{PurePosixPath(path).parent}/{session}.jsonl" if is_a_name else None

@@ -112,8 +112,10 @@ class Row(Struct, gc=False, rename="camel"):
     pending_background_agent_count: Count | None = None
     session_id: str | None = None
     request_id: str | None = None
-    request_session_id: str | None = None
+    request_session_id: Name | None = None
     forked_from: Raw = Raw()
     total_cost_usd: Dollars | None = field(default=None, name="totalCostUSD")
     start_time: Annotated[float, Meta(ge=0, le=10**14)] | None = None  # in milliseconds
     total_duration: float = 0.0
+    model_usage: dict[Name, Raw] | None = None
+    has_unknown_model_cost: bool | None = None

@@ -12,6 +12,7 @@ from hydrad.system.times import to_text
 
 US_ONLY = 1.1  # the surcharge for inference that stays in the United States
 OPEN_RESPONSES = 16  # in old main files, the rows of parallel subagents alternate
+MOST_MODELS = 32  # in one total
 
 
 class Spending(Struct, gc=False):
@@ -27,7 +28,7 @@ class Spending(Struct, gc=False):
         key = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
         if key not in self.responses:
             if self.is_copy(row):
-                return (Copied(time),)
+                return (copied(row),)
             if len(self.responses) == OPEN_RESPONSES:
                 del self.responses[next(iter(self.responses))]
             if self.forked_agent or not seen.add(key):
@@ -53,11 +54,18 @@ class Spending(Struct, gc=False):
         )
 
 
+def copied(row: Row) -> Copied:
+    return Copied(row.timestamp or "", row.request_session_id or "")
+
+
 def stated_total(row: Row) -> Sequence[Observation]:
     """From a `cost-state` row, which the client writes when it leaves a session."""
     if row.total_cost_usd is None or row.start_time is None:
         return ()
-    return (Stated(row.total_cost_usd, to_text(row.start_time / 1000), row.total_duration / 1000),)
+    began, models = to_text(row.start_time / 1000), tuple(row.model_usage or ())
+    if row.has_unknown_model_cost or len(models) > MOST_MODELS:
+        models = ("",)
+    return (Stated(row.total_cost_usd, began, row.total_duration / 1000, models=models),)
 
 
 def _advisors(time: str, calls: list[RowUsage]) -> list[Spent]:

@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 
 from hydrad.agents.claude_code import turns
 from hydrad.agents.claude_code.rows import Attachment, Decision, Message, Row, RowUsage
-from hydrad.agents.claude_code.spending import Spending, stated_total
+from hydrad.agents.claude_code.spending import Spending, copied, stated_total
 from hydrad.agents.content import measure
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
@@ -17,7 +17,6 @@ from hydrad.sessions.evidence import LONG_SUFFIX
 from hydrad.sessions.observations import (
     Call,
     Compaction,
-    Copied,
     Denied,
     Input,
     Observation,
@@ -84,7 +83,7 @@ class TranscriptReader(Reader):
         )
         if not used:
             self.blind_responses += usage.input_tokens is UNSET
-            return (Copied(row.timestamp or ""),) if self.spending.is_copy(row) else NOTHING
+            return (copied(row),) if self.spending.is_copy(row) else NOTHING
         if not _is_new(row, seen):
             return NOTHING
         found = [*self.spending.read(row, message, used, seen)]
