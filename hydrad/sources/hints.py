@@ -128,14 +128,16 @@ class FileEvents:
         return is_afresh or any(hints.values())
 
     async def _watch_trees(self, scope: anyio.CancelScope) -> None:
+        def is_news(path: str) -> bool:
+            return self._live.get(path) not in self._paths
+
         def on_changes(paths: set[str]) -> None:
-            news = (path for path in paths if self._live.get(path) not in self._paths)
-            self._on_hints({path: os.path.isdir(path) for path in news})
+            self._on_hints({path: os.path.isdir(path) for path in paths})
 
         with scope:
             try:
                 if folders := list(filter(os.path.isdir, self._roots)):
-                    await watch_trees(folders, on_changes, self._on_missed)
+                    await watch_trees(folders, is_news, on_changes, self._on_missed)
             except OSError as error:
                 self._fail(error)
 

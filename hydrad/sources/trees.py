@@ -10,11 +10,12 @@ STEP = 500  # milliseconds between two of its looks, each of which wakes an idle
 AGAIN_AFTER = 0.2
 PROVEN_AFTER = 1.5
 
+IsNews = Callable[[str], bool]  # of a path; it is called in a thread
 OnChanges = Callable[[set[str]], None]
 
 
 async def watch_trees(
-    folders: list[str], on_changes: OnChanges, on_missed: Callable[[], None]
+    folders: list[str], is_news: IsNews, on_changes: OnChanges, on_missed: Callable[[], None]
 ) -> None:
     """Until it is cancelled. Raises OSError if the folders cannot be watched at all."""
     skips_closed = False  # that would hide a lack of watches as well, so it is not the default
@@ -30,7 +31,7 @@ async def watch_trees(
                 ignore_permission_denied=skips_closed,
             ) as watcher:
                 on_missed()
-                await _pass_on(watcher, on_changes)
+                await _pass_on(watcher, is_news, on_changes)
         except FileNotFoundError:  # a folder went while its watch was being added
             on_missed()
         except PermissionError:  # the sweep reports that folder; the others need a watch
@@ -42,12 +43,15 @@ async def watch_trees(
         await anyio.sleep(AGAIN_AFTER)
 
 
-async def _pass_on(watcher: RustNotify, on_changes: OnChanges) -> None:
+async def _pass_on(watcher: RustNotify, is_news: IsNews, on_changes: OnChanges) -> None:
     stop = threading.Event()
 
     def next_paths() -> set[str]:
-        changes = watcher.watch(0, STEP, 0, stop)  # with no timeout, which can drop events
-        return set() if isinstance(changes, str) else {path for _, path in changes}
+        # With no timeout, which can drop events. It gives a word once it is stopped.
+        while not isinstance(changes := watcher.watch(0, STEP, 0, stop), str):
+            if paths := {path for _, path in changes if is_news(path)}:
+                return paths
+        return set()
 
     try:
         while True:
