@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar
 
-from hydrad.agents.codex.layout import first_meta
+from hydrad.agents.codex.layout import first_meta, thread_named_by
 from hydrad.agents.codex.turns import ASKING_TOOLS
 from hydrad.agents.common_hooks import CommonDialect, Payload
 from hydrad.protocol.hooks import Identity, Occasion
@@ -39,7 +39,10 @@ class Hooks(CommonDialect):
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
         path = payload.agent_transcript_path or payload.transcript_path
         if not payload.agent_id:
-            return Identity(payload.session_id), path, 0
+            # A review has a thread of its own, which only the path names. It works in its
+            # parent's place, and so is no deeper.
+            thread, root = thread_named_by(path or ""), payload.session_id
+            return Identity(thread, root) if thread and thread != root else Identity(root), path, 0
         meta = first_meta(head(path)) if path else None
         depth = meta.spawn.get("depth") if meta else None
         who = Identity(payload.agent_id, payload.session_id)

@@ -15,7 +15,7 @@ from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import files, jsonl
 
-_ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\.jsonl$)")
+_ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=(?:_[^/]*)?\.jsonl$)")
 
 
 class Meta(Struct):
@@ -62,8 +62,8 @@ class Rollouts(Lines):
             return Identity(meta.id, meta.parent)
         if not self.wrote(lines):
             return None
-        in_name = _ID_IN_NAME.search(path)  # its first line is damaged
-        return Identity(in_name[0] if in_name else path.rpartition("/")[2].removesuffix(".jsonl"))
+        name = os.path.basename(path).removesuffix(".jsonl")  # its first line is damaged
+        return Identity(thread_named_by(path) or name)
 
     def continues(self, path: str) -> tuple[str, int] | None:
         meta = first_meta(islice(files.head(path), 1))
@@ -92,6 +92,10 @@ def _others(path: str, pattern: str) -> Iterator[str]:
         for found in glob.iglob(where, root_dir=folder):
             if (file := os.path.normpath(f"{folder}/{found}")) != path:
                 yield file
+
+
+def thread_named_by(path: str) -> str | None:
+    return found[0] if (found := _ID_IN_NAME.search(os.path.basename(path))) else None
 
 
 def first_meta(head: Iterable[bytes]) -> Meta | None:

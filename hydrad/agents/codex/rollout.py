@@ -90,6 +90,8 @@ class RolloutReader(Reader):
             return self._item(row.timestamp, body)
         if body.type == "token_count":
             counted = self._count(row.timestamp, body.info) if body.info else NOTHING
+            if self.open_calls and not self.unanswered:  # a step ends also if it reported no usage
+                counted, self.open_calls = [*counted, Steps(1, self.open_calls)], 0
             if body.rate_limits is None or body.rate_limits == self.limits:
                 return counted
             self.limits = body.rate_limits
