@@ -12,10 +12,11 @@ from typing import NoReturn
 
 from hydrad.client.starter import is_daemon_of
 from hydrad.supervisor import kernel
-from hydrad.system.processes import descendants_of
+from hydrad.system.processes import arguments_of, descendants_of
 
-HEAD_START = 0.5  # seconds between the command's SIGTERM and that of its descendants
+HEAD_START = 0.5  # seconds from the command's SIGTERM to its descendants', and on to the hooks'
 GENTLE_FOR = 2.0  # seconds between SIGTERM and SIGKILL
+_HOOK = "hydrad-hook"
 
 
 class Tree:
@@ -116,18 +117,21 @@ class Tree:
         return [pid for pid in found if not is_daemon_of(pid, self.state_dir)]
 
     def end(self) -> list[int]:
-        """Gently, then by force. Returns what is left: another user's, or stuck in the kernel."""
+        """Gently, then by force. Returns what is left: another user's, or stuck in the kernel.
+
+        Hooks go last: a client whose hook ends before it does runs its tool, or calls the model.
+        """
         warned = set()
         if self.is_running and self.command:
-            # The agent first: a client may take a hook that dies for one that lets its tool run.
             warned.add(self.command)
             kernel.send(self.command, signal.SIGTERM, signal.SIGCONT)
             others_at = time.monotonic() + HEAD_START
             while self.reap() and self.is_running and time.monotonic() < others_at:
                 pause()
-        force_at = time.monotonic() + GENTLE_FOR
+        hooks_at, force_at = time.monotonic() + HEAD_START, time.monotonic() + GENTLE_FOR
         while (members := self.members()) and (late := time.monotonic() - force_at) < GENTLE_FOR:
-            for pid in members:
+            first = [x for x in members if not _is_hook(x)] if time.monotonic() < hooks_at else []
+            for pid in first or members:
                 if late > 0:
                     kernel.send(pid, signal.SIGKILL)
                 elif pid not in warned:
@@ -135,6 +139,12 @@ class Tree:
                     kernel.send(pid, signal.SIGTERM, signal.SIGCONT)  # or a stopped one would stay
             pause()
         return members
+
+
+def _is_hook(pid: int) -> bool:
+    """Or the shell that a client runs it in. A client's own arguments may name it, further on."""
+    words = arguments_of(pid)
+    return any(_HOOK in word for word in words[: 3 if words[1:2] in (["-c"], ["-lc"]) else 2])
 
 
 def pause() -> None:
