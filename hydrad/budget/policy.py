@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from hydrad.budget import metering
 from hydrad.budget.handoff import count_note_steps
 from hydrad.budget.limits import BYTES, CALLS, DEPTH, REPEATS, STEPS
-from hydrad.budget.run import Charged, Member, Run, Tally, Work, needs_transcript
+from hydrad.budget.run import Charged, Member, Run, Work, needs_transcript
 from hydrad.budget.words import running_out, used_of, why_over
 from hydrad.context import Mode
 from hydrad.protocol.hooks import ALLOW, Action, HookEvent, Occasion, Verdict, refusal
@@ -13,7 +14,7 @@ from hydrad.protocol.records import Fault, SessionRecord, is_measured
 from hydrad.system.times import Now
 
 NEARLY_SPENT = 0.8
-UNHOOKED_STEPS = UNMEASURED_STEPS = 3
+UNHOOKED_STEPS = 3
 REMEMBERED_CALLS = 256  # of one step; a repeat of a hook comes within moments of the first
 
 
@@ -33,6 +34,7 @@ class Standing(NamedTuple):
     hooks_report_steps: bool = True
     is_main: bool = True  # that one is the run's main session, or one of a script's
     began_in_run: bool = False  # so work from before its first hook is charged too
+    has_file: bool = True
 
 
 def join(run: Run, event: HookEvent, now: Now, level: int = 0) -> Member:
@@ -49,7 +51,7 @@ def join(run: Run, event: HookEvent, now: Now, level: int = 0) -> Member:
     # in a shell, which is a main session too, does not take its place.
     if event.occasion is Occasion.EXITED:
         run.main = None if run.main == session else run.main
-    elif run.main is None and not member.depth:
+    elif run.main is None and not (member.depth or event.who.parent):
         run.main = session
     return member
 
@@ -73,7 +75,7 @@ def decide(run: Run, event: HookEvent, caller: Caller, standing: Standing, now: 
             _remember(member, event, caller)
         # By its second step, a main session has shown all that it will of its context.
         _check_contexts(run, member, standing, is_due=not event.depth and member.steps > 1)
-        _check_spend_shows(run, member)
+        _check_spend_shows(run, member, standing)
     elif occasion is Occasion.TOOL_RETURNED and (event.output_bytes or event.malformed):
         if not _was_charged(member, event, caller):
             run.charge({BYTES: event.output_bytes, CALLS: event.malformed})
@@ -110,7 +112,7 @@ def charge_transcript(run: Run, member: Member, standing: Standing) -> None:
     _end_steps(run, member, gained)
     if gained.steps:
         _check_contexts(run, member, standing, is_due=standing.main is not None)
-        _check_spend_shows(run, member)
+        _check_spend_shows(run, member, standing)
 
 
 def check_hooks_fire(run: Run, member: Member, work: Work, written_at: float) -> None:
@@ -151,10 +153,8 @@ def _check_contexts(run: Run, member: Member, standing: Standing, is_due: bool =
             break
 
 
-def _check_spend_shows(run: Run, member: Member) -> None:
-    """A gateway may report no usage, and then nothing would ever reach a cap."""
-    is_own_process = member.depth == member.level
-    if is_own_process and member.steps >= UNMEASURED_STEPS and not (member.spent or Tally()).tokens:
+def _check_spend_shows(run: Run, member: Member, standing: Standing) -> None:
+    if metering.is_unmetered(run, member, standing.has_file):
         for each in run.chain:
             if needs_transcript(each.limits):
                 each.stop("unmeasured")
@@ -190,6 +190,7 @@ def _end_steps(run: Run, member: Member, work: Work) -> None:
     run.charge({BYTES: work.output_bytes, STEPS: max(steps, 0), CALLS: calls})
     count_note_steps(run, work.steps)
     if work.steps:
+        metering.count_step(member)
         _close_step(run, member)
 
 

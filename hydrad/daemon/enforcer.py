@@ -6,7 +6,7 @@ import anyio
 from msgspec.structs import replace
 
 from hydrad.agents import AGENTS
-from hydrad.budget import policy, stuck
+from hydrad.budget import metering, policy, stuck
 from hydrad.budget.run import Member, Run, Tally, Work, needs_transcript
 from hydrad.budget.spending import charge_spend, could_be_spent, reprice
 from hydrad.budget.words import why_over
@@ -50,6 +50,7 @@ class Enforcer:
         name, asked_at = request["run"], clock.now().steady
         if (opened := self._runs.open.get(name)) and event.occasion is Occasion.STEP_ENDED:
             await self._await_response(opened.run, event, tracked)
+            await self._await_usage(opened.run, tracked)
         if opened and event.logged_at:
             event = await self._await_row(opened.run, event, tracked)
         if (opened := self._runs.find(name, now := clock.now())) is None:
@@ -152,6 +153,7 @@ class Enforcer:
             dialect is None or dialect.reports_steps,
             run.wraps or run.main == (session.parent or session.id),
             bool(session.parent and dialect and dialect.subagents_start_empty),
+            _has_file(tracked),
         )
 
     def _stop(self, opened: OpenRun, why: Fault) -> None:
@@ -195,6 +197,18 @@ class Enforcer:
                 await anyio.sleep(0.005)
                 await self._follower.catch_up(tracked)
 
+    async def _await_usage(self, run: Run, tracked: Tracked) -> None:
+        """Quick steps outrun their transcript, and would pass for steps that report no usage."""
+        give_up_at = clock.now().steady + BATCH_LAG
+        while (
+            (member := run.members.get(tracked.session.id))
+            and not run.over
+            and metering.is_unmetered(run, member, _has_file(tracked), more_steps=1)
+            and clock.now().steady < give_up_at
+        ):
+            await anyio.sleep(0.01)
+            await self._follower.catch_up(tracked)
+
     async def _await_row(self, run: Run, event: HookEvent, tracked: Tracked) -> HookEvent:
         """Its steps are charged from its file, so a hook ahead of that would be charged twice."""
         main = self._sessions.tracked.get(tracked.session.parent or "", tracked)
@@ -211,6 +225,10 @@ def tally_of(session: Session) -> Tally:
     if (spend := session.spend) is None:
         return Tally()
     return Tally(spend.tokens, spend.usd + spend.unpriced_usd, spend.side.charged, spend.unpriced)
+
+
+def _has_file(tracked: Tracked) -> bool:
+    return tracked.stream is not None and tracked.stream.existed
 
 
 def _charge_spend(run: Run, member: Member, tracked: Tracked) -> None:

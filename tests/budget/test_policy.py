@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hydrad.budget import policy
 from hydrad.budget.policy import Caller, Standing
-from hydrad.budget.run import Run, Work
+from hydrad.budget.run import Member, Run, Tally, Work
 from hydrad.protocol.hooks import ALLOW, Action, HookEvent, Identity, Occasion
 from hydrad.system.times import Now
 
@@ -173,6 +173,32 @@ def test_only_steps_long_after_the_last_hook_show_that_hooks_are_off(steps, writ
     tell(run, Occasion.STARTED)
     policy.check_hooks_fire(run, run.members["main"], Work(steps), written_at)
     assert run.stopped == stopped
+
+
+def steps_until_unmeasured(totals, sessions="m" * 9, **told):
+    """Each total is of a session's tokens when a step of it ends."""
+    run = new_run(max_tokens=10**6)
+    for number, (tokens, session) in enumerate(zip(totals, sessions, strict=False), 1):
+        run.members.setdefault(session, Member()).spent = Tally(tokens)
+        tell(run, STEP_END, session=session, **told)
+        if run.stopped == "unmeasured":
+            return number
+    return None
+
+
+@pytest.mark.parametrize(
+    ("totals", "steps"),
+    [([0, 0, 0], 3), ([5, 5, 5, 5], 4), ([1, 2, 2, 2, 2], 5), ([0, 0, 3, 3, 3, 6, 6, 6], None)],
+)
+def test_three_steps_running_that_add_no_tokens_end_a_run_with_a_cap(totals, steps):
+    assert steps_until_unmeasured(totals) == steps
+    assert steps_until_unmeasured(totals, depth=1) == steps
+    assert steps_until_unmeasured(totals, depth=1, standing=Standing(has_file=False)) is None
+
+
+def test_short_sessions_that_show_no_tokens_add_up_but_hurt_none_that_does():
+    assert steps_until_unmeasured([0, 0, 0], "abc") == 3
+    assert steps_until_unmeasured([0, 0, 5, 5, 5, 5], "abcdcd") is None
 
 
 def test_each_fact_is_advised_once():

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.rig.api import Step
+from tests.rig.api.exchange import Usage
 from tests.rig.clients import MARK, bash, binary, claude, subagent
 from tests.rig.home import put
 
@@ -105,6 +106,28 @@ def test_each_response_counts_once_though_the_daemon_and_its_store_are_lost(real
     done, report = run(real_claude, "--max-cost", 50, "hydrad", "run", *claude())
     assert done.returncode == 0, done.stderr
     assert report["counters"]["tokens"] == sum(real_claude.api.served("step").values())
+
+
+def test_a_review_by_codex_is_held_to_the_cap_and_is_no_deeper(real_codex):
+    real_codex.run("git", "init")
+    real_codex.api.script(main=[Step([SHELL])] * 10)
+    limits = "--max-tokens", "50k", "--max-depth", 0
+    done, report = run(real_codex, *limits, *CODEX.split(), "review", "RUN:main")
+    assert (done.returncode, report["exceeded"], len(real_codex.api.requests)) == (123, "tokens", 3)
+
+
+@pytest.mark.parametrize("command", [claude(), [*CODEX.split(), "RUN:main"]], ids=lambda x: x[0])
+def test_usage_that_stops_showing_ends_a_run_with_a_cap(both, monkeypatch, command):
+    answer = both.api.answer
+
+    def blind(*request, **options):
+        given = answer(*request, **options)
+        return given._replace(usage=Usage(0, 0, 0, 0)) if given.number > 1 else given
+
+    monkeypatch.setattr(both.api, "answer", blind)
+    both.api.script(main=[Step([bash() if command[0] == "claude" else SHELL])] * 12)
+    done, report = run(both, "--max-tokens", "60k", *command)
+    assert (done.returncode, report["stopped"], both.tools_run()) == (125, "unmeasured", 4)
 
 
 def test_a_patch_that_codex_takes_out_of_a_shell_command_is_one_call(real_codex):
