@@ -14,7 +14,7 @@ from hydrad.hook import is_budgeted
 SCRATCH_PREFIX = "hydrad-"  # of the folder that holds a run's files
 LAUNCHED = "HYDRAD_LAUNCHED"  # the agent that was last given its hooks, and in which process
 ASK_PATIENCE = 20.0
-_FLAGS = "HYDRAD_FLAGS"
+FLAGS = "HYDRAD_FLAGS"
 
 
 class Host(Protocol):
@@ -68,7 +68,7 @@ class Needs(NamedTuple):
     def inherited(cls, environ: Mapping[str, str], own_flags: Sequence[str] = ()) -> "Needs":
         """Those of the run that this environment is in, and of one more inside that."""
         run = environ.get("HYDRAD_RUN", "")
-        flags = sorted({*own_flags, *environ.get(_FLAGS, "").split() * bool(run)})
+        flags = sorted({*own_flags, *environ.get(FLAGS, "").split() * bool(run)})
         limits = [limit for limit in LIMITS if limit.flag in flags]
         gate = is_budgeted(run) or "--stop-at" in flags or any(x.needs_hooks for x in limits)
         context = bool({"--stop-at", "--advise"} & {*flags}) or any(
@@ -77,7 +77,7 @@ class Needs(NamedTuple):
         return cls(gate or context, gate, context, flags)
 
     def variables(self) -> dict[str, str]:
-        return {_FLAGS: " ".join(self.flags)} if self.hooks else {}
+        return {FLAGS: " ".join(self.flags)} if self.hooks else {}
 
 
 class Origin(Enum):

@@ -72,7 +72,9 @@ def _working_folder() -> str:
 
 def for_every_agent(run: str, socket: str, flags: Sequence[str], scratch: Path) -> dict[str, str]:
     """To be laid over this process's own environment."""
-    needs, env = Needs.inherited(os.environ, flags), without_additions(dict(os.environ))
+    # The id tells of a budget above the run, also of one that this environment does not name.
+    needs = Needs.inherited({**os.environ, "HYDRAD_RUN": run}, flags)
+    env = without_additions(dict(os.environ))
     # Each run counts levels from its own first agent.
     variables = {"HYDRAD_RUN": run, "HYDRAD_SOCKET": socket, "HYDRAD_LEVEL": ""} | needs.variables()
     added: dict[str, str] = {}

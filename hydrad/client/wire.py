@@ -60,7 +60,8 @@ def socket_paths(given: SocketPath) -> list[str]:
 def record(
     session: str, model: str, used: int, options: "requests.RecordOptions"
 ) -> "requests.Record":
-    return {"op": "record", "session": session, "model": model, "used": used, **options}
+    call: requests.Record = {"op": "record", "session": session, "model": model, "used": used}
+    return {**call, "within": _own_run(), **options}
 
 
 def run_start(
@@ -84,9 +85,13 @@ def lineage() -> "requests.RunOptions":
         cwd = None
     return {
         "cwd": cwd,
-        "parent": os.environ.get("HYDRAD_RUN") or None,
+        "parent": _own_run(),
         "level": hook.level(unset=-1) + 1,
     }
+
+
+def _own_run() -> str | None:
+    return os.environ.get("HYDRAD_RUN") or None
 
 
 def line(request: "requests.Request") -> bytes:

@@ -68,11 +68,12 @@ class Clients:
     async def _answer(self, request: requests.Request, connection: Connection) -> object:
         governor = self._governor
         if request["op"] == "record":
-            if run := request.get("run"):
+            known = governor.sessions.tracked.get(request["session"])
+            earlier = known.session.run if known else None
+            if run := reports.run_of(request, earlier, governor.runs, connection.pid):
                 request["run"] = governor.runs.id_of(run)
                 if request.get("spend"):  # a misspelt run would leave it outside any budget
                     governor.runs.get(run, clock.now())
-            known = governor.sessions.tracked.get(request["session"])
             before = tally_of(known.session) if known else Tally()
             tracked = reports.record(request, governor.sessions, now := clock.now())
             governor.enforcer.check_reported(tracked, before, now)

@@ -3,8 +3,10 @@
 from hydrad.agents import AGENTS
 from hydrad.agents.reading import Document
 from hydrad.daemon.follower import Follower
+from hydrad.daemon.runs import Runs
 from hydrad.daemon.sessions import Sessions
 from hydrad.daemon.tracked import Tracked
+from hydrad.hook import is_budgeted
 from hydrad.protocol import requests
 from hydrad.protocol.records import CallSpend
 from hydrad.protocol.requests import Refused
@@ -15,6 +17,19 @@ from hydrad.system import clock
 from hydrad.system.times import Now
 
 EXTERNAL = "external"
+
+
+def run_of(request: requests.Record, earlier: str | None, runs: Runs, pid: int) -> str | None:
+    """The one that it names, or else its sender's. None leaves its session in the `earlier` one."""
+    if named := request.get("run"):
+        return named
+    within = request.get("within")
+    if not within and request.get("spend") and (outer := runs.around(pid)):
+        within = outer.id
+    if not (within and (runs.is_open(within) or is_budgeted(within))):
+        return None
+    opened = runs.open.get(earlier or "")
+    return None if opened and any(x.id == within for x in opened.run.chain) else within
 
 
 def record(request: requests.Record, sessions: Sessions, now: Now) -> Tracked:

@@ -3,8 +3,8 @@
 import anyio
 
 from hydrad.budget.handoff import leg_of
-from hydrad.budget.limits import COST, DEADLINE, LIMITS
-from hydrad.budget.run import Ending
+from hydrad.budget.limits import COST, DEADLINE, LIMITS, flags_of
+from hydrad.budget.run import Ending, Run
 from hydrad.budget.spending import accounts_of
 from hydrad.daemon import steering
 from hydrad.daemon.governor import Governor
@@ -75,9 +75,10 @@ class RunRequests:
     async def supervise(self, connection: Connection, request: requests.Supervise) -> None:
         """Send the run's record now, at each change, and as a heartbeat; then its last event."""
         name = request["run"]
-        if (
-            request.get("last_record") is None
-        ):  # a run that has begun goes on, whatever the files say
+        if request["last_record"] is None:  # one that has begun goes on, whatever has changed
+            if not request.get("parent") and (outer := self._runs.around(connection.pid)):
+                await connection.send(encode(_inside(outer)))
+                return
             await self._check_prices(request)
         if self._runs.ending_of(name) is None:
             if (opened := self._runs.open.get(name)) and request.get("leg", 0) > leg_of(opened.run):
@@ -141,6 +142,12 @@ class RunRequests:
         """That gives it its `seq`."""
         self._ledger.commit()
         return event
+
+
+def _inside(outer: Run) -> Message:
+    """For a supervisor that did not inherit its parent's variables: what they would have said."""
+    flags = {flag for x in outer.chain for flag in flags_of(x.limits, x.stop_at, x.advise)}
+    return {"type": "inside", "run": outer.id, "flags": sorted(flags)}
 
 
 def _reply(opened: OpenRun) -> Message:

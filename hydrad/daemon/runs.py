@@ -21,7 +21,7 @@ from hydrad.protocol import Message, requests
 from hydrad.protocol.requests import Refused
 from hydrad.store.database import Key
 from hydrad.system import clock
-from hydrad.system.processes import process_of
+from hydrad.system.processes import Process, ancestors_of, process_of
 from hydrad.system.times import Now
 
 T = TypeVar("T")
@@ -40,6 +40,7 @@ class Runs:
         self._ledger = ledger
         self._children: dict[str, dict[OpenRun, None]] = {}  # by a parent's id, open or not
         self._named: dict[str, dict[str, None]] = {}  # the ids that each name stands for
+        self._supervised: dict[Process, OpenRun] = {}  # by their supervisors
         self._lost: dict[str, OpenRun] = {}  # the log shows them open, but the store has no entry
 
     def is_open(self, name: str) -> bool:
@@ -57,7 +58,14 @@ class Runs:
             raise Refused("conflict", f"{' and '.join(ids)} are called {given!r}; give an id")
         return next(iter(ids))
 
+    def around(self, pid: int) -> Run | None:
+        """The innermost run in whose process tree this one is, whatever its environment says."""
+        above = ancestors_of(pid) if self._supervised else ()
+        return next((self._supervised[x].run for x in above if x in self._supervised), None)
+
     def start(self, request: requests.RunOptions, pid: int, now: Now) -> OpenRun:
+        if not request.get("parent") and (outer := self.around(pid)):
+            request["parent"] = outer.id
         self._check_parent(request)
         run = self._new_run(request, None, pid, now)
         return self.add(OpenRun(run, now.steady, starter=process_of(pid)), now)
@@ -83,6 +91,8 @@ class Runs:
             self.add(opened, now)
         opened.run.started, opened.used_at = started, now.steady
         opened.supervisor, opened.run.wraps = process_of(pid), request.get("wraps", False)
+        if opened.supervisor:
+            self._supervised[opened.supervisor] = opened
         if begin_leg(opened.run, request.get("leg", 0)):
             opened.unsaved_members.update(opened.run.members)
             if not opened.run.story.handing_off:
@@ -102,6 +112,8 @@ class Runs:
             run.follow_ancestors()
         if run.needs_hooks and not opened.supervised:
             self.unsupervised[opened] = None
+        if opened.supervisor:
+            self._supervised[opened.supervisor] = opened
         if run.story.name:
             self._named.setdefault(run.story.name, {})[run.id] = None
         self._set_timer(opened, now)
@@ -167,6 +179,8 @@ class Runs:
         run.above = None
         self.open.pop(run.id, None)
         self.unsupervised.pop(opened, None)
+        if opened.supervisor:
+            self._supervised.pop(opened.supervisor, None)
         opened.wake_listeners()
         return events[-1]
 
@@ -210,7 +224,7 @@ class Runs:
             raise Refused(
                 "unknown_run",
                 f"HYDRAD_RUN puts this run inside {parent}, which has ended or is not known; "
-                "unset it to start a run of its own",
+                "unset it if it is only left over from that run",
             )
 
     def _new_run(self, options: requests.RunOptions, name: str | None, pid: int, now: Now) -> Run:

@@ -49,6 +49,7 @@ class Record(RecordOptions):
     session: Id
     model: Id
     used: Count
+    within: NotRequired[Id | None]  # the run that the sender is in, which `run` outranks
 
 
 class RunOptions(TypedDict, total=False):
@@ -109,7 +110,11 @@ class RunFacts(RunOptions):
 
 
 class Supervise(RunFacts):
-    """Start this run, or go on with it. Each reply is its record, and any `accounts` that moved."""
+    """Start this run, or go on with it. Each reply is its record, and any `accounts` that moved.
+
+    A new one that names no parent, but is in a run's process tree, is not started. The one reply
+    is `inside`, with that `run` and its `flags`, and the supervisor asks again as its child.
+    """
 
     op: Literal["run.supervise"]
 

@@ -52,7 +52,7 @@ class Keeper:
         self._asker = Asker(self._link, self._tree, held, self._scratch)
         self._end_by = self._look_at = math.inf
         self._strays = Strays(
-            plan.needs, hosts(lambda: self._scratch() / "found", held, self._wait)
+            plan, self._link, hosts(lambda: self._scratch() / "found", held, self._wait)
         )
         self._handoffs: Handoffs | None = None
         self._is_ending = False
@@ -236,9 +236,7 @@ class Keeper:
             n for name, n in record["counters"].items() if name not in ("elapsed", STALL.counter)
         ):
             return None
-        if self._link.wraps:
-            return f"{plan.program} started no agent that hydrad knows" if plan.has_budget else None
-        return _NO_HOOKS
+        return plan.why_nothing_counted(record) if self._link.wraps else _NO_HOOKS
 
     def _let_leftovers_finish(self) -> list[int]:
         """Returns those that did not. They may hold output, also if a signal ended the command."""

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, cast
 import orjson
 
 from hydrad import hook
+from hydrad.agents.launching import FLAGS
 from hydrad.budget.run import Ending, new_id
 from hydrad.client import starter, wire
 from hydrad.errors import CannotGovern
@@ -49,7 +50,6 @@ class Unreachable(CannotGovern):
 
 class Link:
     def __init__(self, plan: Plan, tree: Tree, wait: Wait) -> None:
-        self.run = new_id(plan.needs.gate, plan.needs.hooks, os.urandom(6))
         self._leg = 0
         self.wraps = False  # the command is not itself an agent
         self.record: Message = {}  # the latest; empty until the run has begun
@@ -57,7 +57,8 @@ class Link:
         self.path = ""
         self.why_unlogged: str | None = None  # set if a scratch folder stands in for the state dir
         self._plan, self._tree, self._wait = plan, tree, wait
-        self._paths, self._lineage = hook.socket_paths(), wire.lineage()
+        self._paths = hook.socket_paths()
+        self._take_place()
         self._started_at: float | None = None
         self._ended_at: float | None = None
         self._socket: socket.socket | None = None
@@ -76,6 +77,12 @@ class Link:
             os.environ["HYDRAD_SOCKET"] = self._paths[0]
             self.listen()
             self.why_unlogged = str(error)
+        while self.record["type"] == "inside":  # started with a clean environment, as by `env -i`
+            outer, self.record = self.record, {}
+            os.environ.update({"HYDRAD_RUN": outer["run"], FLAGS: " ".join(outer["flags"])})
+            self._take_place()
+            self._hang_up()
+            self.listen()
         self._started_at = time.monotonic()
 
     @property
@@ -118,6 +125,11 @@ class Link:
     def elapsed(self) -> float:
         now = self._ended_at or time.monotonic()
         return now - (self._started_at or now)
+
+    def _take_place(self) -> None:
+        """Its parent, and so its id, follow from the environment."""
+        needs, self._lineage = self._plan.needs, wire.lineage()
+        self.run = new_id(needs.gate, needs.hooks, os.urandom(6))
 
     def _facts(self) -> "requests.RunFacts":
         accounts, counts_from = self._accounts.latest()

@@ -40,6 +40,17 @@ class Plan(NamedTuple):
         """Its own, and those of the run that it is part of."""
         return Needs.inherited(os.environ, flags_of(self.limits, self.stop_at, self.advise))
 
+    def why_nothing_counted(self, record: Message) -> str | None:
+        """Of a script that called no hook and was charged nothing. None if no limit minds that."""
+        if not record["sessions"]:
+            return f"{self.program} started no agent that hydrad knows" if self.has_budget else None
+        if needs_hooks(self.limits, None):  # `stop_at` has looked at each `record`
+            return (
+                f"{self.program} recorded its calls, but not what they used; "
+                "give `hydrad record` a --spend, or use `run_charge`"
+            )
+        return None
+
 
 class Outcome(NamedTuple):
     status: int

@@ -1,4 +1,4 @@
-"""Finding an agent in a run's process tree that neither a shim nor the environment has reached."""
+"""Finding an agent in a run's process tree that has no hooks, or whose hooks charge another run."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,13 +7,18 @@ from itertools import takewhile
 from pathlib import Path
 
 from hydrad.agents.interface import Agent
-from hydrad.agents.launching import LAUNCHED, Needs, Origin
-from hydrad.errors import CannotGovern
+from hydrad.agents.launching import LAUNCHED, Origin
+from hydrad.client import Client
+from hydrad.errors import CannotGovern, HydradError
+from hydrad.hook import is_budgeted
 from hydrad.supervisor import programs
 from hydrad.supervisor.host import LocalHost
+from hydrad.supervisor.link import Link
+from hydrad.supervisor.plan import Plan
 from hydrad.system.processes import ancestors_of, arguments_of, environment_of, stat_of
 
 LOOK_EVERY = 0.1
+ASK_PATIENCE = 0.5  # a daemon that is slower is asked again at the next look
 _REFUSAL = "refusal"
 
 
@@ -33,9 +38,10 @@ class Strays:
     """Looks among the descendants of this process, which adopts orphans."""
 
     def __init__(
-        self, needs: Needs, host_for: Callable[[Agent, dict[str, str]], LocalHost]
+        self, plan: Plan, link: Link, host_for: Callable[[Agent, dict[str, str]], LocalHost]
     ) -> None:
-        self._needs, self._host_for = needs, host_for
+        self._plan, self._link, self._host_for = plan, link, host_for
+        self._parents: dict[str, str | None] = {}  # of the runs that agents were found in
         self._is_ours = {os.getpid(): True}  # no process leaves the tree, or enters it later
         self._passed: set[int] = set()
 
@@ -68,20 +74,42 @@ class Strays:
         except PermissionError:  # another user's, as under sudo, which has none of our variables
             pass
         try:
-            if launcher.does_work(argv) and not launcher.is_governed(
-                argv, self._needs, host, origin
-            ):
+            works = launcher.does_work(argv)
+            if works and not launcher.is_governed(argv, self._plan.needs, host, origin):
                 name = launcher.programs[0]
                 raise CannotGovern(
                     f"it was started without hydrad's hooks; call it as `{name}`, "
                     "with the PATH and the variables that the run was given "
                     "(a login shell may set its own PATH)"
                 )
+            if works and not self._is_charged_to_us(env):
+                return
         except CannotGovern as error:
             # One that is exiting shows no environment; a fork may by now be another program.
             if programs.agent_running(arguments_of(pid)):
                 raise CannotGovern(f"{agent.title} (process {pid}): {error}") from None
         self._passed.add(pid)
+
+    def _is_charged_to_us(self, env: dict[str, str]) -> bool:
+        """Raises CannotGovern if not. False while its daemon cannot say, and so runs no tool."""
+        theirs = env.get("HYDRAD_RUN") or self._link.run  # a client's own helper may have none
+        if self._climb(theirs) not in (self._link.run, None):
+            with suppress(HydradError):
+                daemon = Client(env.get("HYDRAD_SOCKET") or self._link.path, timeout=ASK_PATIENCE)
+                self._parents |= {x["run"]: x["parent"] for x in daemon.request("run.list")["runs"]}
+        if (top := self._climb(theirs)) is None:
+            raise CannotGovern(
+                f"it is in {theirs}, which is no part of this run; "
+                "leave it the HYDRAD_ variables that the run was given"
+            )
+        return top == self._link.run
+
+    def _climb(self, run: str | None) -> str | None:
+        """Up its ancestors to our run, or to one that is not known. None if ours is not above."""
+        parents = dict(self._parents)  # each is used once, so that no answer can make this loop
+        while run in parents and run != self._link.run:
+            run = parents.pop(run)
+        return run if is_budgeted(run or "") else None  # ours is, and so is each one inside it
 
 
 def _origin(pid: int, agent: Agent, env: dict[str, str]) -> Origin:

@@ -11,6 +11,8 @@ from tests.rig.home import put
 FIVE_STEPS = "step && step && step && step && step"
 CLAUDE = f"claude -p {shlex.quote(FIVE_STEPS)}"
 
+CLEAN = "env -i HOME=$HOME PATH=$PATH"
+
 
 def run(home, *flags, script, **options):
     """Its status, the tools that ran, its report and what it said."""
@@ -28,7 +30,7 @@ def named_like_codex(home):
     return path
 
 
-@pytest.mark.parametrize("way", ["", "nice ", "env -i HOME=$HOME PATH=$PATH "])
+@pytest.mark.parametrize("way", ["", "nice ", f"{CLEAN} "])
 def test_a_script_is_held_to_the_limit_and_does_not_go_on(home, agent, way):
     status, tools, _, said = run(home, "--max-calls", 7, script=f"{way}{CLAUDE}\n" * 2 + "touch on")
     assert (status, tools, (home.path / "on").exists()) == (123, 7, False)
@@ -39,6 +41,26 @@ def test_a_script_that_starts_no_agent_is_no_success(home, agent):
     status, _, _, said = run(home, "--max-cost", "$5", script="claude --version")
     assert (status, "started no agent" in said) == (125, True)
     assert run(home, "--max-cost", 5, script="exit 3")[0] == 3
+
+
+def test_a_loop_that_records_no_spend_is_told_so_where_a_limit_needs_it(home):
+    script = "hydrad record s claude-sonnet-4-6 10k"
+    status, _, _, said = run(home, "--max-cost", 5, script=script)
+    assert (status, "give `hydrad record` a --spend" in said) == (125, True)
+    assert run(home, "--stop-at", "70%", script=script)[0] == 0
+
+
+@pytest.mark.parametrize("way", ["", CLEAN])
+def test_a_record_is_charged_to_its_senders_run_or_the_child_that_it_is_in(home, way):
+    program = (
+        "from hydrad.client import Client; c = Client(); child = c.run_start()['run'];"
+        "[c.record('s', 'm', 10, run=run, spend={'usd': 1}) for run in (None, child, None)];"
+        "print(c.run_end(child)['counters']['cost'])"
+    )
+    script = f"{way} python -c {shlex.quote(program)} > child"
+    status, _, report, said = run(home, "--max-cost", 5, script=script)
+    assert (status, report["counters"]["cost"]) == (0, 3), said
+    assert float((home.path / "child").read_text()) == 2
 
 
 def test_a_loop_of_ones_own_is_charged_through_the_environment(home):
@@ -82,6 +104,31 @@ def test_children_share_their_parents_budget_and_keep_their_own(home, agent):
         "parent",
         None,
     ]
+
+
+@pytest.mark.parametrize("flags", ["", "--max-calls 50"])
+def test_a_run_with_a_clean_environment_is_still_a_child(home, agent, flags):
+    script = f"{CLEAN} hydrad run {flags} {CLAUDE}"
+    assert run(home, "--max-calls", 2, script=script)[:2] == (123, 2)
+
+
+@pytest.mark.parametrize(("way", "status"), [("", 0), (f"{CLEAN} XDG_STATE_HOME=$HOME/other", 125)])
+def test_an_agent_in_a_run_that_is_no_part_of_ours_ends_ours(home, way, status):
+    (home.path / "claude").symlink_to(sys.executable)
+    put(home.path / "work", "import time; time.sleep(1)")
+    inner = "sh -c './claude work; hydrad record s m 1 --spend usd=1'"
+    script = f"{way} hydrad run --max-calls 5 {inner}"
+    ended, _, _, said = run(home, "--max-calls", 2, script=script)
+    assert (ended, "no part of this run" in said) == (status, bool(status)), said
+
+
+def test_hooks_are_ended_after_the_agents_that_wait_for_them(home):
+    waits = "import signal, sys, time; signal.pthread_sigmask(signal.SIG_BLOCK, [15]); "
+    waits += "signal.sigwait([15]); time.sleep(float(sys.argv[1])); print(sys.argv[0])"
+    for name in "client", "hydrad-hook":
+        put(home.path / name, waits)
+    run(home, script="exec > ended; python hydrad-hook 0 & python client 0.05 &")
+    assert (home.path / "ended").read_text().split() == ["client", "hydrad-hook"]
 
 
 def test_a_child_needs_no_agent_for_its_parents_sake(home, agent):

@@ -32,9 +32,7 @@ def _spend(
 @click.argument("model")
 @click.argument("used", type=TOKENS)
 @click.option("--window", type=TOKENS, help="Its window, if the registry does not know MODEL.")
-@click.option(
-    "--run", metavar="ID", envvar="HYDRAD_RUN", show_envvar=True, help="The run that it is in."
-)
+@click.option("--run", metavar="ID", help="The run that it is in, if not the caller's own.")
 @click.option(
     "--spend",
     multiple=True,
