@@ -10,7 +10,7 @@ from hydrad.errors import HydradError
 from hydrad.fleet import layout
 from hydrad.fleet.daemon import Daemon
 from hydrad.fleet.link import Link
-from hydrad.fleet.reader import Records
+from hydrad.fleet.reader import Records, held
 from hydrad.protocol import Message
 from hydrad.protocol.events import LOGGED_TYPES, record_in
 
@@ -37,9 +37,8 @@ class Mirror:
         last = await link.last_message(*layout.in_bucket(layout.RECORDS, key))
         self._revision = last.seq
         async with Records.open(link, f"*.{layout.token(self._host)}.*") as records:
-            self._held = {
-                layout.key_in(entry.subject): {} async for entry in records.held() if entry.data
-            }
+            entries = held(records.consumer)
+            self._held = {layout.key_in(entry.subject): {} async for entry in entries if entry.data}
 
     async def sync(self, down: str | None) -> None:
         """Write what has changed. The beat comes last, since it vouches for the records."""

@@ -50,6 +50,18 @@ async def consume(link: Link, stream: str, subject: str, after: int = 0) -> Asyn
             await consumer.unsubscribe()
 
 
+async def held(consumer: Consumer) -> AsyncIterator[Msg]:
+    """Up to the store's moving end, because a key that is rewritten meanwhile moves there."""
+    read = 0
+    while True:
+        info = await consumer.consumer_info()
+        while info.delivered and read < info.delivered.consumer_seq:
+            yield await consumer.next_msg(PATIENCE)
+            read += 1
+        if not info.num_pending:
+            return
+
+
 def stored_at(message: Msg) -> float:
     return message.metadata.timestamp.timestamp()
 
@@ -68,17 +80,6 @@ class Records:
             records = cls(consumer)
             records.set_clock((await consumer.consumer_info()).created.timestamp())
             yield records
-
-    async def held(self) -> AsyncIterator[Msg]:
-        """Up to the bucket's moving end, because a key that is rewritten meanwhile moves there."""
-        read = 0
-        while True:
-            info = await self.consumer.consumer_info()
-            while info.delivered and read < info.delivered.consumer_seq:
-                yield await self.consumer.next_msg(PATIENCE)
-                read += 1
-            if not info.num_pending:
-                return
 
     def set_clock(self, server_time: float) -> None:
         self._offset = server_time - time.monotonic()

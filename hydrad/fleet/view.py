@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, suppress
 
 import anyio
@@ -13,7 +13,7 @@ from hydrad.errors import FleetUnavailable, HydradError
 from hydrad.fleet import layout, shapes
 from hydrad.fleet.link import Interrupted, Link, connect, pause
 from hydrad.fleet.picture import Picture
-from hydrad.fleet.reader import Records, merged, stored_at
+from hydrad.fleet.reader import Records, consume, held, merged, stored_at
 from hydrad.fleet.replica import last_known_status
 from hydrad.fleet.retry import ELECTION_PATIENCE
 from hydrad.protocol import Message
@@ -68,21 +68,15 @@ class FleetView:
 
     async def ended_runs(self, after: str) -> list[Message]:
         """The `run_ended` events since that time, as far back as the stream reaches."""
-        found: list[Message] = []
-        async with connect(self._urls) as link:
-            if not (stream := await link.stream_info(layout.EVENTS)):
-                return found
-            seq = max(stream.state.first_seq - 1, 0)
-            async with Records.open(link) as records, merged(link, records, seq) as queue:
-                while seq < stream.state.last_seq:
-                    item = await queue.get()
-                    link.check()
-                    if isinstance(item, Msg) and item.metadata.stream == layout.EVENTS:
-                        seq = item.metadata.sequence.stream
-                        event = b'"run_ended"' in item.data and shapes.event(item.data)
-                        if event and event["type"] == "run_ended" and event["time"] >= after:
-                            found.append(RUN_DEFAULTS | event)
-        return found
+        patient_until = time.monotonic() + ELECTION_PATIENCE
+        while True:
+            try:
+                async with connect(self._urls) as link:
+                    return [event async for event in _run_ends(link) if event["time"] >= after]
+            except Interrupted:
+                if time.monotonic() > patient_until:
+                    raise
+            await pause()
 
     async def _current_status(self) -> Message:
         async with aclosing(self.follow(wait=False)) as messages:
@@ -124,7 +118,7 @@ class FleetView:
     async def _load(self, records: Records) -> list[Message]:
         """Read the picture afresh. Returns the hosts that were lost or found while we were away."""
         self._picture = picture = Picture(self._picture.told_lost)
-        async for entry in records.held():
+        async for entry in held(records.consumer):
             picture.store(layout.key_in(entry.subject), entry.data, stored_at(entry))
         changes = [event for event in picture.judge(records.now()) if event["type"] in HOST_TYPES]
         return list(filter(self._wants, changes)) if self._ever_connected else []
@@ -165,3 +159,14 @@ class FleetView:
         if message["type"] in HOST_TYPES:  # about every session of the host, so about ours too
             return self._wanted.takes(message["type"])
         return message["type"] == "status" or self._wanted.wants(message)
+
+
+async def _run_ends(link: Link) -> AsyncIterator[Message]:
+    if not await link.stream_info(layout.EVENTS):
+        return
+    async with consume(link, layout.EVENTS, layout.ALL_HOSTS) as events:
+        async for stored in held(events):
+            event = b'"run_ended"' in stored.data and shapes.event(stored.data)
+            if event and event["type"] == "run_ended":
+                yield RUN_DEFAULTS | event
+    link.check()  # a message may have been dropped

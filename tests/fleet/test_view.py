@@ -283,6 +283,17 @@ def test_the_morning_report_has_each_hosts_runs_with_their_cost(home, server, fl
     assert eventually(lambda: server.client.status()["sessions"])[0]["spend"]["usd"] == 0.5
 
 
+def test_runs_are_listed_after_the_host_that_wrote_last_was_purged(home, server, fleet):
+    a, b = (fleet.host(name, server.url) for name in "ab")
+    a.client.run_start(name="port")
+    a.client.run_end("port")
+    nats.assert_arrives_once(a, server.events)
+    b.at(85)
+    nats.assert_arrives_once(b, server.events)
+    server.admin(lambda js: js.purge_stream("HYDRAD_EVENTS", subject="hydrad.events.b"))
+    assert "done" in home.run("hydrad", "runs", "--nats", server.url, timeout=15).stdout
+
+
 def test_activity_and_quota_reach_the_fleet(home, server, fleet, listen):
     seen, host = listen(types=["activity"]), fleet.host("a", server.url)
     path = append(host.projects / "p/s.jsonl", *step("make"))
