@@ -1,5 +1,6 @@
 """The task tree."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -7,7 +8,6 @@ import resource
 import signal
 import socket
 import time
-from collections.abc import AsyncIterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NoReturn
@@ -32,13 +32,11 @@ async def serve(
     tenancy: Tenancy, on_demand: bool, lenient: bool, passed: socket.socket | None
 ) -> None:
     """Until SIGTERM or SIGINT. One that was started `on_demand` also leaves after its last run."""
+    leaving, hung_up = _set_by(signal.SIGTERM, signal.SIGINT), _set_by(signal.SIGHUP)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with ExitStack() as stack:
         stack.enter_context(closing(tenancy))
-        signals = stack.enter_context(
-            anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-        )
         listeners = _listen(stack, tenancy.folder, passed, on_demand)
         if not on_demand:  # which a run is waiting for, and which will not stay
             book.prepare()
@@ -46,7 +44,6 @@ async def serve(
         await governor.start()
         try:
             async with anyio.create_task_group() as tasks:
-                leaving = anyio.Event()
                 server = Server(tasks, Clients(governor, leaving.set).attend, governor.health)
                 for sock in passed, *(listener.socket for listener in listeners):
                     if sock:
@@ -58,7 +55,7 @@ async def serve(
                 tasks.start_soon(governor.ledger.keep_store_small)
                 tasks.start_soon(governor.hub.drop_hangups)
                 tasks.start_soon(_keep_up, governor, tenancy, server, listeners, leaving)
-                tasks.start_soon(_heed, signals, governor, leaving)
+                tasks.start_soon(_reload_on, hung_up, governor)
                 tasks.start_soon(_announce_readiness, governor)
                 await leaving.wait()
                 systemd.notify("STOPPING=1")
@@ -101,7 +98,7 @@ async def _keep_up(
     tenancy: Tenancy,
     server: Server,
     listeners: list[Listener],
-    leaving: anyio.Event,
+    leaving: asyncio.Event,
 ) -> None:
     started_at = time.monotonic()
     await governor.discovery.swept.wait()
@@ -115,16 +112,20 @@ async def _keep_up(
             leaving.set()
 
 
-async def _heed(
-    signals: AsyncIterator[signal.Signals], governor: Governor, leaving: anyio.Event
-) -> None:
-    async for number in signals:
-        if number != signal.SIGHUP:
-            return leaving.set()
+def _set_by(*signals: signal.Signals) -> asyncio.Event:
+    """A flag and not a queue, so that SIGTERM never waits behind many SIGHUPs."""
+    event = asyncio.Event()
+    for number in signals:
+        asyncio.get_running_loop().add_signal_handler(number, event.set)
+    return event
+
+
+async def _reload_on(hung_up: asyncio.Event, governor: Governor) -> None:
+    while await hung_up.wait():
+        hung_up.clear()
         systemd.notify_reloading()
         await governor.reload()
         systemd.notify("READY=1")
-    return None
 
 
 def run_in_foreground(state_dir: Path) -> None:
@@ -147,13 +148,16 @@ def run(
     lenient: bool = False,
     passed: socket.socket | None = None,
 ) -> NoReturn:
+    async def serve_and_exit() -> NoReturn:
+        await serve(tenancy, on_demand, lenient, passed)
+        # An orderly end takes 20 ms, in which a second signal would kill us, and the thread of
+        # watchfiles could wake and abort.
+        os._exit(0)
+
     handler = logging.StreamHandler()
     handler.setFormatter(systemd.Diagnostics())
     log.addHandler(handler)
     try:
-        anyio.run(serve, tenancy, on_demand, lenient, passed)
+        anyio.run(serve_and_exit)
     except ExceptionGroup as group:
         raise next((e for e in group.exceptions if isinstance(e, HydradError)), group) from None
-    os._exit(
-        0
-    )  # an orderly end takes 20 ms, in which the thread of watchfiles could wake and abort

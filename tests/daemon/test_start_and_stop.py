@@ -1,5 +1,8 @@
 """One daemon at a time, and a clean exit."""
 
+import signal
+import time
+
 import pytest
 
 
@@ -20,3 +23,13 @@ def test_sigterm_exits_cleanly_with_subscribers_connected(daemon):
     assert daemon.stop() == 0
     assert events.lines.readline() == b""
     assert not daemon.socket.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_further_signals_neither_hold_up_nor_spoil_the_exit(daemon, number):
+    for sent in range(10_000):
+        daemon.daemon.send_signal({300: signal.SIGTERM}.get(sent, number))
+        if daemon.daemon.poll() is not None:
+            break
+        time.sleep(0.001)
+    assert daemon.daemon.poll() == 0
