@@ -30,7 +30,7 @@ class Discovery:
     def __init__(self, sessions: Sessions, follower: Follower, health: Health) -> None:
         self.roots: dict[str, Agent] = {}
         self.swept = anyio.Event()
-        self.on_swept: Callable[[dict[str, float]], None] = lambda changed_at: None
+        self.on_swept: Callable[[Folders], None] = lambda folders: None
         self._sessions, self._follower, self._health = sessions, follower, health
         self._old: set[int] = set()  # files judged old; a stepped clock must not revive them
         self._deferred: Hints = {}
@@ -84,7 +84,7 @@ class Discovery:
             for root, agent in list(self.roots.items()):
                 cost += await self._scan(agent, root, still_there, folders)
             self._old, self._sweep_cost = still_there, cost
-        self.on_swept(folders.changed_at)
+        self.on_swept(folders)
         if folders.denied:
             message = f"sessions in {folders.denied[0]} go unseen: no permission"
             self._health.report("folder_unreadable", message)

@@ -12,7 +12,8 @@ from contextlib import suppress
 import anyio
 from inotify_simple import INotify, flags, parse_events
 
-from hydrad.sources.trees import watch_trees
+from hydrad.sources.scan import Folders
+from hydrad.sources.trees import can_name, watch_trees
 from hydrad.system.health import Health
 
 RETRY_AFTER = 15.0
@@ -46,6 +47,7 @@ class FileEvents:
         self._live: dict[str, int] = {}  # each file with the watch on its folder
         self._busy: dict[str, int] = {}  # each folder with its watch
         self._moved_roots: dict[str, None] = {}  # an ordered set
+        self._denied: set[str] = set()  # folders, as of the last sweep
         self._has_missed = True
         self._retry_at = math.inf
         self._wake = anyio.Event()
@@ -53,6 +55,11 @@ class FileEvents:
     @property
     def working(self) -> bool:
         return self._retry_at == math.inf
+
+    @property
+    def _trees_have_holes(self) -> bool:
+        """watchfiles gives up on the rest of a tree at the first folder that is closed to us."""
+        return bool(self._denied) or not all(map(can_name, self._roots))
 
     def watch(self, paths: list[str]) -> None:
         if paths != list(self._roots):
@@ -65,14 +72,23 @@ class FileEvents:
             watch = self._add(os.path.dirname(path), _FOLDER)
             self._live.update({} if watch is None else {path: watch})
 
-    def follow_busiest(self, changed_at: dict[str, float]) -> None:
-        """The next session is likely to start in a folder that has changed of late."""
+    def follow_busiest(self, swept: Folders) -> None:
+        """The next session is likely to start in a folder that has changed of late.
+
+        If watchfiles cannot stand behind them, every folder gets a watch.
+        """
+        if self._denied.difference(swept.denied):
+            self._start_afresh()
+        self._denied, changed_at = set(swept.denied), swept.changed_at
+        most = len(changed_at) if self._trees_have_holes else BUSY_FOLDERS
         before, self._busy = self._busy, {}
-        for folder in heapq.nlargest(BUSY_FOLDERS, changed_at, changed_at.__getitem__):
+        for folder in heapq.nlargest(most, changed_at, changed_at.__getitem__):
             known = before.get(folder)
             if watch := known if known in self._paths else self._add(folder, _FOLDER):
                 self._busy[folder] = watch
         self._release(before.values())
+        if self._trees_have_holes and self._busy.keys() - before.keys():
+            self._on_missed()
 
     def keep_only(self, live: Iterable[str]) -> None:
         before, self._live = self._live, {x: self._live[x] for x in live if x in self._live}
@@ -115,7 +131,9 @@ class FileEvents:
         hints = {root: os.path.isdir(root) for root in moved if root in self._roots}
         for root, is_folder in hints.items():
             self._watch_way_to(root)
-            self._roots[root] = _inode_of(root)
+            if (inode := _inode_of(root)) != self._roots[root]:
+                self._forget_below(root)
+            self._roots[root] = inode
             self._add(root, _FOLDER if is_folder else _FILE)
         if is_afresh:
             for path in list(self._live):
@@ -132,11 +150,14 @@ class FileEvents:
             return self._live.get(path) not in self._paths
 
         def on_changes(paths: set[str]) -> None:
-            self._on_hints({path: os.path.isdir(path) for path in paths})
+            self._on_hints(hints := {path: os.path.isdir(path) for path in paths})
+            # It follows only the links that were there when it started.
+            if any(is_folder and os.path.islink(path) for path, is_folder in hints.items()):
+                self._start_afresh()
 
         with scope:
             try:
-                if folders := list(filter(os.path.isdir, self._roots)):
+                if folders := [x for x in self._roots if os.path.isdir(x) and can_name(x)]:
                     await watch_trees(folders, is_news, on_changes, self._on_missed)
             except OSError as error:
                 self._fail(error)
@@ -156,6 +177,11 @@ class FileEvents:
         if watch is not None:
             self._paths.setdefault(watch, set()).add(path)
         return watch
+
+    def _forget_below(self, root: str) -> None:
+        """These watches went along with the folder that used to be there."""
+        for watches in self._live, self._busy:
+            self._release([watches.pop(x) for x in list(watches) if _is_within(x, root)])
 
     def _release(self, watches: Iterable[int]) -> None:
         for watch in {*watches}.difference(self._live.values(), self._busy.values()):
@@ -196,6 +222,8 @@ class FileEvents:
                 hints[path] = bool(mask & flags.ISDIR and mask & (_CAME | flags.ATTRIB))
                 if hints[path] and any(_is_within(path, root) for root in self._roots):
                     self.follow(f"{path}/")  # a new folder is about to get a live file
+                    if self._trees_have_holes:
+                        self._on_missed()
                 if mask & (_CAME | _WENT | flags.IGNORED | flags.ISDIR):
                     for root in (root for root in self._roots if _is_within(root, path)):
                         hints[path] = False

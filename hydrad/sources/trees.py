@@ -6,12 +6,19 @@ from collections.abc import Callable
 import anyio
 from watchfiles._rust_notify import RustNotify  # documented; `awatch` cannot be cancelled at once
 
+from hydrad.system.files import as_text
+
 STEP = 500  # milliseconds between two of its looks, each of which wakes an idle daemon
 AGAIN_AFTER = 0.2
 PROVEN_AFTER = 1.5
 
 IsNews = Callable[[str], bool]  # of a path; it is called in a thread
 OnChanges = Callable[[set[str]], None]
+
+
+def can_name(folder: str) -> bool:
+    """watchfiles takes only UTF-8."""
+    return as_text(folder) == folder
 
 
 async def watch_trees(
@@ -34,7 +41,7 @@ async def watch_trees(
                 await _pass_on(watcher, is_news, on_changes)
         except FileNotFoundError:  # a folder went while its watch was being added
             on_missed()
-        except PermissionError:  # the sweep reports that folder; the others need a watch
+        except PermissionError:  # the sweep reports that folder; the other trees need a watch
             skips_closed = True
         except (OSError, RuntimeError) as error:
             # One that has worked is set again: a single name that is not UTF-8 ends it.

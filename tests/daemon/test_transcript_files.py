@@ -4,11 +4,14 @@ import os
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.rig.home import eventually, links, put, unbroken_chains
 from tests.rig.transcripts import append, boundary, call, codex_count, codex_start, lines, prompt
+
+UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
 
 
 def test_a_moved_transcript_is_the_same_session(daemon):
@@ -61,8 +64,7 @@ def test_a_backup_or_a_stub_of_the_same_name_does_not_take_a_session_over(daemon
 def test_folders_that_cannot_be_read_are_reported_and_stop_nothing(home):
     home.registry.parent.mkdir(parents=True)
     (home.projects / "locked").mkdir(0, parents=True)
-    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
-    home.serve(*unprivileged * (os.geteuid() == 0))
+    home.serve(*UNPRIVILEGED)
     assert home.start_session()
     home.registry.parent.chmod(0)
     home.daemon.send_signal(signal.SIGHUP)
@@ -70,6 +72,16 @@ def test_folders_that_cannot_be_read_are_reported_and_stop_nothing(home):
     assert "locked go unseen" in home.health()["problems"][0]
     assert "models.yaml: cannot be read" in home.health()["problems"][1]
     assert home.health()["watching"]
+
+
+def test_a_root_that_becomes_readable_is_watched(home):
+    home.projects.mkdir(0, parents=True)
+    home.serve(*UNPRIVILEGED)
+    eventually(lambda: not home.health()["ok"])
+    home.projects.chmod(0o700)
+    watches = Path(f"/proc/{home.daemon.pid}/fdinfo")
+    inode = f" ino:{home.projects.stat().st_ino:x} "
+    eventually(lambda: inode in home.run("grep", "-rs", "^inotify", watches).stdout)
 
 
 def test_old_transcripts_are_not_opened_until_they_grow(home):
