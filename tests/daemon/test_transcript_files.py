@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hydrad.sources.trees import AGAIN_AFTER
 from tests.rig.home import eventually, links, put, unbroken_chains
 from tests.rig.transcripts import append, boundary, call, codex_count, codex_start, lines, prompt
 
@@ -78,6 +79,7 @@ def test_a_root_that_becomes_readable_is_watched(home):
     home.projects.mkdir(0, parents=True)
     home.serve(*UNPRIVILEGED)
     eventually(lambda: not home.health()["ok"])
+    time.sleep(3 * AGAIN_AFTER)  # until watchfiles has given up on it
     home.projects.chmod(0o700)
     watches = Path(f"/proc/{home.daemon.pid}/fdinfo")
     inode = f" ino:{home.projects.stat().st_ino:x} "
