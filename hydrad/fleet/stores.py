@@ -19,6 +19,7 @@ LONGEST_RETRY = 60.0
 
 _NAME_IN_USE = 10058
 _NOT_A_CLUSTER = 10074
+_OVER_STREAM_LIMIT = 10122  # of the account
 _TOO_FEW_SERVERS = 10005, 10023
 
 
@@ -95,9 +96,7 @@ async def replicate(urls: str, say: Callable[[str], None]) -> None:
             async with connect(urls) as link:
                 for store, info in await with_one_replica(link):
                     if store.is_as_made(info.config):
-                        direct = store.is_read_from_replicas or info.config.allow_direct
-                        raised = info.config.evolve(num_replicas=REPLICAS, allow_direct=direct)
-                        await link.js.update_stream(raised)
+                        await _raise_replicas(link, store, info.config)
                         say(f"raised {store.stream} to {REPLICAS} replicas")
                     else:
                         say(f"{store.stream} has one replica, and is left as its operator set it")
@@ -106,6 +105,21 @@ async def replicate(urls: str, say: Callable[[str], None]) -> None:
             if told != (told := str(error)):
                 say(f"the fleet's stores still have one replica: {error}")
         await anyio.sleep(delay := min(2 * delay, LONGEST_RETRY))
+
+
+async def _raise_replicas(link: Link, store: Store, config: StreamConfig) -> None:
+    """It keeps its size, because a smaller store might not hold what is in it."""
+    direct = store.is_read_from_replicas or config.allow_direct
+    try:
+        await link.js.update_stream(config.evolve(num_replicas=REPLICAS, allow_direct=direct))
+    except APIError as error:
+        if not _is_out_of_room(error):
+            raise
+        raise ConfigError(
+            f"there is too little storage left. {store.stream} needs "
+            f"{_in_mib(config.max_bytes or 0)} for each of {REPLICAS} replicas, and all stores "
+            f"up to {_in_mib(FULL_SIZE)}. Raise max_file, of the servers or of the account"
+        ) from None
 
 
 async def _create_or_resize(link: Link, store: Store, size: int) -> None:
@@ -146,7 +160,8 @@ async def _create(link: Link, store: Store, size: int, replicas: int) -> None:
 
 def _is_out_of_room(error: APIError) -> bool:
     """A cluster has one code for every reason why no server suits, and says which in words."""
-    return "insufficient storage" in (error.description or "")
+    is_short = "insufficient storage" in (error.description or "")
+    return is_short or error.err_code == _OVER_STREAM_LIMIT
 
 
 def _in_mib(size: int) -> str:

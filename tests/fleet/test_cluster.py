@@ -40,13 +40,14 @@ def test_each_server_is_lost_in_turn_under_writes(home, fleet):
         assert not seen.of(gap=True) + seen.of(type="gap")
 
 
-def test_stores_that_a_forwarder_made_with_one_replica_are_raised(home, fleet):
-    async def as_version_0_1_made_them(js):
-        await js.create_key_value(bucket="hydrad", ttl=layout.DAY, max_bytes=256 * MIB)
-        await js.create_key_value(bucket="hydrad-cursors", ttl=365 * layout.DAY, max_bytes=16 * MIB)
-        limits = {"max_age": 7 * layout.DAY, "max_bytes": 512 * MIB}
-        await js.add_stream(name="HYDRAD_EVENTS", subjects=["hydrad.events.*"], **limits)
+async def as_version_0_1_made_them(js):
+    await js.create_key_value(bucket="hydrad", ttl=layout.DAY, max_bytes=256 * MIB)
+    await js.create_key_value(bucket="hydrad-cursors", ttl=365 * layout.DAY, max_bytes=16 * MIB)
+    limits = {"max_age": 7 * layout.DAY, "max_bytes": 512 * MIB}
+    await js.add_stream(name="HYDRAD_EVENTS", subjects=["hydrad.events.*"], **limits)
 
+
+def test_stores_that_a_forwarder_made_with_one_replica_are_raised(home, fleet):
     cluster, host = Cluster(home), fleet.host("a")
     cluster.admin(as_version_0_1_made_them)
     before = [cluster.stream(store.stream) for store in STORES]
@@ -61,6 +62,13 @@ def test_stores_that_a_forwarder_made_with_one_replica_are_raised(home, fleet):
     cluster.nodes[before[-1].cluster.leader].stop()  # the one that held the only copy
     host.flap(1)
     assert_arrives_once(host, cluster.events)
+
+
+def test_a_cluster_with_no_room_for_replicas_is_told_the_need(home, fleet):
+    cluster = Cluster(home, "jetstream { max_file: 600MB }")
+    cluster.admin(as_version_0_1_made_them)
+    host = fleet.host("a", cluster.url)
+    eventually(lambda: "MiB for each of 3 replicas" in host.diagnostics(), timeout=30)
 
 
 def test_with_no_leader_a_viewer_gets_the_last_known_status(home, fleet):

@@ -48,3 +48,9 @@ def test_a_server_that_is_too_small_is_told_the_need_and_works_once_it_has_grown
     server = Nats(home, "jetstream { max_file: 1GB }")  # on the same folder
     fleet.host("a", server.url)
     assert sizes(server) == [256, 16, 512]
+
+
+def test_the_stores_fit_an_accounts_limit_for_each_stream(home, fleet):
+    account = "jetstream: {disk_max_stream_bytes: 100MB}, users: [{user: u, password: p}]"
+    server = Nats(home, f"accounts {{ A: {{ {account} }} }}\nno_auth_user: u")
+    assert "get 98 MiB in place of 784 MiB" in fleet.host("a", server.url).diagnostics()
