@@ -93,6 +93,7 @@ class Run(Struct, gc=False):
     hooked: bool = False  # it outlasts the members, which a lost store forgets
     running_tools: int = 0  # of all its members, and of its children's
     unclaimed: int = 0  # those of them whose members a lost store has forgotten
+    awaited_children: dict[str, Tally] = {}  # after a lost store, what it has counted of each
     note_steps: int = 0  # since a hand-off note was asked for
     announced: str | None = None  # the type of its latest logged event
     moved_at: float = -math.inf  # its latest progress, or a child's; on the steady clock

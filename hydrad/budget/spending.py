@@ -1,10 +1,7 @@
 """Charging a run for what its sessions spend. Pure, with the figures passed in."""
 
-from collections.abc import Iterable, Mapping
-
 from hydrad.budget.limits import COST, TOKENS
 from hydrad.budget.run import Member, Run, Tally
-from hydrad.protocol.requests import Account
 
 
 def charge_spend(run: Run, member: Member, total: Tally, first_spent_at: float) -> None:
@@ -26,17 +23,6 @@ def reprice(member: Member, before_latest: Tally, total: Tally) -> None:
         for point in before_latest, total:
             if point.tokens == member.spent.tokens:
                 member.spent = member.spent._replace(usd=point.usd, unpriced=point.unpriced)
-
-
-def accounts_of(run: Run, sessions: Iterable[str]) -> dict[str, Account]:
-    """With its counters, these are enough to go on from if the store is lost."""
-    members = ((name, run.members[name]) for name in sessions)
-    return {name: (x.counts_from, x.spent and x.spent[:]) for name, x in members}
-
-
-def restore_accounts(run: Run, accounts: Mapping[str, Account]) -> None:
-    for name, (counts_from, spent) in accounts.items():
-        run.members[name] = Member(counts_from=counts_from, spent=spent and Tally(*spent))
 
 
 def could_be_spent(run: Run, largest: Tally) -> bool:

@@ -21,6 +21,7 @@ class Listener:
     """A supervisor's connection, and what it has yet to hear."""
 
     members: set[str]
+    children: dict[str, Run]
     changed: anyio.Event = field(default_factory=anyio.Event)
 
 

@@ -2,10 +2,10 @@
 
 import anyio
 
+from hydrad.budget.accounts import accounts_of
 from hydrad.budget.handoff import leg_of
 from hydrad.budget.limits import COST, DEADLINE, LIMITS, flags_of
 from hydrad.budget.run import Ending, Run
-from hydrad.budget.spending import accounts_of
 from hydrad.daemon import steering
 from hydrad.daemon.governor import Governor
 from hydrad.daemon.open_run import Listener, OpenRun
@@ -84,7 +84,8 @@ class RunRequests:
             if (opened := self._runs.open.get(name)) and request.get("leg", 0) > leg_of(opened.run):
                 self._close_sessions(name)
             opened = self._runs.supervise(request, connection.pid, clock.now())
-            opened.listeners.add(listener := Listener(set(opened.run.members)))
+            listener = Listener(set(opened.run.members), self._runs.children_of(name))
+            opened.listeners.add(listener)
             try:
                 while self._runs.is_open(name):
                     await self._tell(connection, opened, listener)
@@ -105,7 +106,8 @@ class RunRequests:
             opened.run.exceed(DEADLINE)
             self._runs.changed(opened, now)
         if status is None:
-            return _reply(opened) | {"accounts": accounts_of(opened.run, opened.run.members)}
+            run, children = opened.run, self._runs.children_of(name).values()
+            return _reply(opened) | {"accounts": accounts_of(run, run.members, children)}
         self._close_sessions(name)
         known = Ending(status, request.get("why"), request.get("interrupted", False))
         return self._committed(self._runs.end(opened, known, now))
@@ -119,8 +121,8 @@ class RunRequests:
     async def _tell(self, connection: Connection, opened: OpenRun, listener: Listener) -> None:
         """Then wait for the next change."""
         self._ledger.commit()
-        accounts = accounts_of(opened.run, listener.members)
-        listener.members, listener.changed = set(), anyio.Event()
+        accounts = accounts_of(opened.run, listener.members, listener.children.values())
+        listener.members, listener.children, listener.changed = set(), {}, anyio.Event()
         await connection.send(encode(_reply(opened) | {"accounts": accounts}))
         with anyio.move_on_after(HEARTBEAT):
             await listener.changed.wait()

@@ -8,10 +8,10 @@ from typing import TypeVar
 import orjson
 from msgspec.structs import replace
 
+from hydrad.budget.accounts import put_below, restore_accounts
 from hydrad.budget.handoff import begin_leg
 from hydrad.budget.limits import DEADLINE
 from hydrad.budget.run import Ending, Run, named, needs_hooks, new_id
-from hydrad.budget.spending import restore_accounts
 from hydrad.budget.story import Story
 from hydrad.daemon.ledger import Ledger
 from hydrad.daemon.lineage import level_of
@@ -57,6 +57,9 @@ class Runs:
         if len(ids) > 1:
             raise Refused("conflict", f"{' and '.join(ids)} are called {given!r}; give an id")
         return next(iter(ids))
+
+    def children_of(self, name: str) -> dict[str, Run]:
+        return {child.run.id: child.run for child in self._children.get(name, ())}
 
     def around(self, pid: int) -> Run | None:
         """The innermost run in whose process tree this one is, whatever its environment says."""
@@ -105,10 +108,11 @@ class Runs:
         self.open[run.id], self.ever_used = opened, True
         run.moved(now.steady)  # also after an outage, in which its hooks could only wait
         for child in self._children.get(run.id, ()):  # after a restart they come in any order
-            child.run.above = run
+            put_below(child.run, run)
         if run.parent:
             self._children.setdefault(run.parent, {})[opened] = None
-            run.above = parent.run if (parent := self.open.get(run.parent)) else None
+            if parent := self.open.get(run.parent):
+                put_below(run, parent.run)
             run.follow_ancestors()
         if run.needs_hooks and not opened.supervised:
             self.unsupervised[opened] = None
@@ -155,6 +159,8 @@ class Runs:
         opened.run.follow_ancestors()
         for run in opened.run.chain:
             self._tell(self.open[run.id], now)
+            for listener in self.open[run.above.id].listeners if run.above else ():
+                listener.children[run.id] = run
             if run.over:
                 self._stop_children(run, now)
 

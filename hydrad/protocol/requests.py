@@ -105,7 +105,7 @@ class RunFacts(RunOptions):
     max_handoffs: NotRequired[Level]
     leg: NotRequired[Count]  # see `hydrad.budget.handoff`
     last_record: RunRecord | None
-    accounts: NotRequired[dict[str, Account]]  # by session, as of that record
+    accounts: NotRequired[dict[str, Account]]  # as of that record; see `hydrad.budget.accounts`
     counts_from: NotRequired[float]  # for a session that has none
 
 

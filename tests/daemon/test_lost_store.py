@@ -1,0 +1,40 @@
+"""Runs that their supervisors bring back to a daemon which knows nothing of them."""
+
+import itertools
+
+import pytest
+
+
+class Supervisor:
+    def __init__(self, home, run, parent=None):
+        self._home, self.heard, self.accounts = home, None, {}
+        self._facts = {"run": run, "parent": parent, "limits": {"max_tokens": 10**6}, "elapsed": 0}
+        self.connect()
+
+    def connect(self):
+        self._connection = self._home.connect()
+        known = {"last_record": self.heard, "accounts": self.accounts}
+        self._connection.send({"op": "run.supervise", **self._facts, **known})
+        self.hear()
+
+    def hear(self, tokens=0):
+        while True:
+            self.heard = self._connection.next()
+            self.accounts |= self.heard.pop("accounts")
+            if self.heard["counters"]["tokens"] >= tokens:
+                return
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
+def test_nested_runs_agree_though_each_supervisor_heard_last_of_another_charge(daemon, order):
+    outer = Supervisor(daemon, "run-a")
+    nested = outer, Supervisor(daemon, "run-b", "run-a"), Supervisor(daemon, "run-c", "run-b")
+    for supervisor, (more, total) in zip(nested, [(1, 1), (10, 11), (100, 111)], strict=True):
+        daemon.client.run_charge("run-c", tokens=more)
+        supervisor.hear(total)
+    daemon.kill()
+    daemon.state.rename(daemon.path / "gone")
+    daemon.serve()
+    for place in order:
+        nested[place].connect()
+    assert [run["counters"]["tokens"] for run in daemon.client.status()["runs"]] == [111] * 3
