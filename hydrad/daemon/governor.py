@@ -39,7 +39,7 @@ from hydrad.system.files import SAVING, as_text, has_changed, signature_of
 from hydrad.system.health import Health, Problem
 from hydrad.windows import Windows
 
-TICK = 1.0
+TICK, RESTING_TICK = 1.0, 1.8  # each wake-up is most of what an idle daemon costs
 SUSPENDED = 10.0  # a tick this late means that we were as good as down
 POLLED_A_TICK = 1000
 SAVE_EVERY = 5.0
@@ -113,6 +113,11 @@ class Governor:
         self.discovery.hint(hints)
         self.liveness.hint(hints)
         self.ledger.commit_if_due()
+
+    @property
+    def until_next_tick(self) -> float:
+        is_needed = self.sessions.tracked or self.runs.open or self.on_demand
+        return TICK if is_needed or not self.file_events.working else RESTING_TICK
 
     async def tick(self) -> None:
         """Everything that is checked rather than told."""

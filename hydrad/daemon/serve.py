@@ -17,7 +17,7 @@ import anyio
 from hydrad import hook
 from hydrad.daemon import systemd
 from hydrad.daemon.clients import Clients
-from hydrad.daemon.governor import TICK, Governor
+from hydrad.daemon.governor import Governor
 from hydrad.daemon.tenancy import Tenancy
 from hydrad.errors import HydradError
 from hydrad.prices import book
@@ -103,7 +103,7 @@ async def _keep_up(
     started_at = time.monotonic()
     await governor.discovery.swept.wait()
     while True:
-        await anyio.sleep(TICK)
+        await anyio.sleep(governor.until_next_tick)
         tenancy.renew()
         server.mend(listeners)
         await governor.tick()
