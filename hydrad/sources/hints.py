@@ -149,8 +149,8 @@ class FileEvents:
         def is_news(path: str) -> bool:
             return self._live.get(path) not in self._paths
 
-        def on_changes(paths: set[str]) -> None:
-            self._on_hints(hints := {path: os.path.isdir(path) for path in paths})
+        def on_changes(hints: Hints) -> None:
+            self._on_hints(hints)
             # It follows only the links that were there when it started.
             if any(is_folder and os.path.islink(path) for path, is_folder in hints.items()):
                 self._start_afresh()

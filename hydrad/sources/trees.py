@@ -1,9 +1,12 @@
 """Changes anywhere below the watched folders, from watchfiles. They lead to files not yet live."""
 
+import os
 import threading
 from collections.abc import Callable
+from itertools import islice
 
 import anyio
+import anyio.lowlevel
 from watchfiles._rust_notify import RustNotify  # documented; `awatch` cannot be cancelled at once
 
 from hydrad.system.files import as_text
@@ -11,9 +14,10 @@ from hydrad.system.files import as_text
 STEP = 500  # milliseconds between two of its looks, each of which wakes an idle daemon
 AGAIN_AFTER = 0.2
 PROVEN_AFTER = 1.5
+PATHS_A_TURN = 64
 
 IsNews = Callable[[str], bool]  # of a path; it is called in a thread
-OnChanges = Callable[[set[str]], None]
+OnChanges = Callable[[dict[str, bool]], None]  # each path, and whether it is a folder
 
 
 def can_name(folder: str) -> bool:
@@ -62,6 +66,9 @@ async def _pass_on(watcher: RustNotify, is_news: IsNews, on_changes: OnChanges) 
 
     try:
         while True:
-            on_changes(await anyio.to_thread.run_sync(next_paths, abandon_on_cancel=True))
+            paths = iter(await anyio.to_thread.run_sync(next_paths, abandon_on_cancel=True))
+            while some := {path: os.path.isdir(path) for path in islice(paths, PATHS_A_TURN)}:
+                on_changes(some)
+                await anyio.lowlevel.checkpoint()
     finally:
         stop.set()
