@@ -24,6 +24,7 @@ with atheris.instrument_imports(include=["hydrad"]):
     from hydrad.protocol import encode, requests
     from hydrad.protocol.events import Filter
     from hydrad.protocol.hooks import Identity
+    from hydrad.sessions.lifecycle import Input
     from hydrad.sources.interface import Batch, parse
     from hydrad.store.formats import StoredSession
     from hydrad.system import clock, jsonl
@@ -149,7 +150,7 @@ def fuzz(target, seconds):
         Path("state").mkdir()
         governor = Governor(Path("state").absolute())
         governor.store.write = lambda entries: True  # the disk would fill, and syncs are slow
-        governor.store.sync = lambda: None
+        governor.store.sync = governor.log.sync = lambda: None
         await governor.start()
         return governor
 
@@ -161,11 +162,13 @@ def fuzz(target, seconds):
             [(_, stored)] = tracked.entries(now)
             data = msgspec.json.encode(stored)
             Tracked.restore(msgspec.json.decode(data, type=StoredSession), now)
-        for table in sessions.tracked, sessions.listed, governor.follower.streams:
-            table.clear()
+        for tracked in list(sessions.tracked.values()):  # so that the memory cap finds a leak
+            sessions.advance(tracked, Input.CLOSED, now)
+            sessions.advance(tracked, Input.WENT_IDLE, now)
         for opened in list(governor.runs.open.values()):
             governor.runs.end(opened, Ending(), now)
         governor.windows.keep_only(set())
+        await governor.ledger.save_all()
 
     for number, seed in enumerate(SEEDS[target]):
         put(Path(f"corpus/{number}"), seed)

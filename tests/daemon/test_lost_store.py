@@ -25,7 +25,7 @@ class Supervisor:
                 return
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 def test_nested_runs_agree_though_each_supervisor_heard_last_of_another_charge(daemon, order):
     outer = Supervisor(daemon, "run-a")
     nested = outer, Supervisor(daemon, "run-b", "run-a"), Supervisor(daemon, "run-c", "run-b")
