@@ -33,7 +33,6 @@ class Standing(NamedTuple):
     main: SessionRecord | None = None
     hooks_report_steps: bool = True
     is_main: bool = True  # that one is the run's main session, or one of a script's
-    began_in_run: bool = False  # so work from before its first hook is charged too
     has_file: bool = True
 
 
@@ -59,8 +58,6 @@ def join(run: Run, event: HookEvent, now: Now, level: int = 0) -> Member:
 def decide(run: Run, event: HookEvent, caller: Caller, standing: Standing, now: Now) -> Verdict:
     """Charge a hook of a session that has joined, and answer it."""
     member, occasion = run.members[event.who.session], event.occasion
-    if member.settled is None and standing.began_in_run:
-        member.settled = Work()
     if member.settled is None or standing.hooks_report_steps:
         member.settled = standing.work
     else:

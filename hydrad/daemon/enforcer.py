@@ -105,12 +105,10 @@ class Enforcer:
         if (opened := self._runs.open.get(session.run or "")) is None:
             return
         run = opened.run
-        if (member := run.members.get(session.id)) is None:
-            above = run.members.get(session.parent or "") or Member()
-            member = run.members[session.id] = Member(counts_from=above.counts_from)
+        member = run.members.get(session.id) or self._add_member(run, tracked)
         before = run.over, member.settled, member.spent
         _charge_spend(run, member, tracked)
-        if member.hooked_at:  # some subagents never call one, and are only paid for
+        if member.hooked_at or member.settled is not None:  # any other is only paid for
             standing = self._standing(run, tracked)
             if standing.hooks_report_steps:
                 written_at = to_seconds(session.updated_at) or 0
@@ -130,6 +128,18 @@ class Enforcer:
             policy.check_context(opened.run, session.record())
             if opened.run.over != was_over or total != before:
                 self._runs.changed(opened, now)
+
+    def _add_member(self, run: Run, tracked: Tracked) -> Member:
+        """A subagent may call no hook, or have each one traced to a twin that works alike."""
+        session = tracked.session
+        above = run.members.get(session.parent or "") or Member()
+        member = run.members[session.id] = Member(counts_from=above.counts_from)
+        first_at = (to_seconds(session.spend.first_at) if session.spend else None) or math.inf
+        is_new = first_at >= max(run.counts_from, member.counts_from)
+        dialect = AGENTS[session.agent].dialect
+        if is_new and session.parent and dialect and dialect.subagents_start_empty:
+            member.settled = Work()
+        return member
 
     def _join(self, run: Run, event: HookEvent, told: int, pid: int, now: Now) -> Member:
         """A subagent is in its parent's process. A session may be resumed in another one."""
@@ -152,7 +162,6 @@ class Enforcer:
             listed.get(session.parent or session.id),
             dialect is None or dialect.reports_steps,
             run.wraps or run.main == (session.parent or session.id),
-            bool(session.parent and dialect and dialect.subagents_start_empty),
             _has_file(tracked),
         )
 

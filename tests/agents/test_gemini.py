@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from hydrad.agents.gemini import AGENT
 from hydrad.protocol.hooks import Identity, Occasion
 from hydrad.system.files import head
+from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, put
 from tests.rig.replay import pick, replay, replay_file
 from tests.rig.transcripts import lines
@@ -157,6 +159,19 @@ def test_a_hook_is_traced_to_the_subagent_that_awaits_its_tool(tmp_path):
         assert (event.who, event.depth) == (Identity(*who), depth)
     assert hooked(main, "BeforeTool", tool_name="complete_task").occasion is Occasion.OTHER
     assert hooked(main, "AfterTool", tool_name="complete_task").occasion is Occasion.EXITED
+
+
+def test_a_subagent_to_which_no_hook_was_traced_is_charged_its_steps_but_not_its_past(daemon):
+    chats, run = daemon.path / ".gemini/tmp/p/chats", daemon.client.run_start(max_steps=9)["run"]
+    main = chat(chats / "session-1-s.jsonl", said("u"))
+    told = {"session_id": "s", "transcript_path": str(main), "hook_event_name": "BeforeAgent"}
+    daemon.hook(told, "--agent", "gemini", env={"HYDRAD_RUN": run})
+    for digit, at in ("1", time.time() - 60), ("2", time.time()):
+        first = {"sessionId": digit, "projectHash": "h", "kind": "subagent"}
+        rows = (row | {"timestamp": to_text(at)} for id in "ab" for row in step(id, 9000))
+        put(chats / f"s/{digit * 36}.jsonl", lines(first, *rows))
+        assert daemon.session(digit)["run"] == run
+    assert daemon.client.run_charge(run)["counters"]["steps"] == 2
 
 
 def test_a_damaged_first_line_loses_no_figure(tmp_path):

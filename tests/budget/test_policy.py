@@ -220,9 +220,9 @@ def test_output_that_is_told_of_tool_by_tool_is_charged_once_and_is_no_step():
     assert (spent(run), run.counters["value_bytes"]) == ((1, 2), 20)
 
 
-@pytest.mark.parametrize("began_in_run", [False, True])
-def test_work_from_before_a_first_hook_is_charged_only_if_it_is_the_runs(began_in_run):
+@pytest.mark.parametrize(("settled", "expected"), [(None, (1, 1)), (Work(), (3, 4))])
+def test_work_from_before_a_first_hook_is_charged_only_if_it_is_the_runs(settled, expected):
     run = new_run(max_steps=9)
-    standing = Standing(Work(2, 3), hooks_report_steps=False, began_in_run=began_in_run)
-    tell(run, REQUEST, standing=standing)
-    assert spent(run) == ((3, 4) if began_in_run else (1, 1))
+    run.members["main"] = Member(settled=settled)
+    tell(run, REQUEST, standing=Standing(Work(2, 3), hooks_report_steps=False))
+    assert spent(run) == expected
