@@ -191,7 +191,7 @@ class Sessions:
 
     def restore(self, tracked: Tracked) -> None:
         self.tracked[tracked.session.id] = tracked
-        for name in filter(None, (tracked.session.id, tracked.session.parent)):
+        for name in _families_of(tracked.session):
             self._families.setdefault(name, {})[tracked] = None
         if record := tracked.life.record(tracked.session):
             self.listed[tracked.session.id] = record
@@ -245,7 +245,7 @@ class Sessions:
     def _forget(self, tracked: Tracked) -> None:
         session, evidence = tracked.session, tracked.session.evidence
         del self.tracked[session.id]
-        for name in filter(None, (session.id, session.parent)):
+        for name in _families_of(session):
             del self._families[name][tracked]
             if not self._families[name]:
                 del self._families[name]
@@ -270,3 +270,7 @@ class Sessions:
             memory = decode(self._ledger.get(Key("learnt", session.id)) or b"", type=StoredMemory)
             return memory if memory.agent == session.agent else None
         return None
+
+
+def _families_of(session: Session) -> set[str]:
+    return {session.id, session.parent or session.id}

@@ -7,11 +7,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 
 class Identity(Struct, frozen=True, gc=False):
     session: str
     parent: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.parent == self.session:  # some clients name the root of the tree, also in the root
+            force_setattr(self, "parent", None)
 
 
 class Occasion(Enum):

@@ -129,3 +129,19 @@ def test_a_long_status_is_whole_and_no_event_overtakes_it(daemon):
     names = [record["session"] for record in events.status["sessions"]]
     assert (names, events.next()["seq"]) == ([f"r{number}" for number in range(600)], 601)
     assert len(daemon.client.status()["sessions"]) == 601
+
+
+@pytest.mark.parametrize(
+    ("agent", "told"),
+    [
+        ("codex", {"hook_event_name": "SubagentStart", "session_id": "s", "agent_id": "s"}),
+        ("copilot", {"agent_id": "s", "parent_agent_id": "s"}),
+        ("opencode", {"event": "start", "lineage": ["s", "s"]}),
+    ],
+)
+def test_a_session_that_names_itself_as_its_parent_is_forgotten_like_any_other(home, agent, told):
+    put(home.settings, "idle_timeout: 1s")
+    home.serve()
+    home.hook(told, "--agent", agent)
+    let_a_session_go_idle(home)
+    assert home.client.record("s", "m", 1)["parent"] is None  # the id is free again

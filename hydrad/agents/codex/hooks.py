@@ -41,8 +41,8 @@ class Hooks(CommonDialect):
         if not payload.agent_id:
             # A review has a thread of its own, which only the path names. It works in its
             # parent's place, and so is no deeper.
-            thread, root = thread_named_by(path or ""), payload.session_id
-            return Identity(thread, root) if thread and thread != root else Identity(root), path, 0
+            root = payload.session_id
+            return Identity(thread_named_by(path or "") or root, root), path, 0
         meta = first_meta(head(path)) if path else None
         depth = meta.spawn.get("depth") if meta else None
         who = Identity(payload.agent_id, payload.session_id)

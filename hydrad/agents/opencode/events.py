@@ -172,7 +172,7 @@ class EventReader(Reader):
             self.blind_responses += 1
         if not (found or is_new):
             return NOTHING
-        return About(Identity(owner.id, None if owner.root == owner.id else owner.root)), *found
+        return About(Identity(owner.id, owner.root)), *found
 
     def forget(self, session: str) -> None:
         self.conversations.pop(session, None)
