@@ -63,7 +63,7 @@ def test_ctrl_z_is_no_stall(daemon):
     with Terminal(daemon, "env", "PS1=ready>", program("bash"), "--norc", "-i") as terminal:
         terminal.shows("ready>")
         terminal.press("hydrad run --max-stall 1h -- cat", "Enter")
-        eventually(lambda: [p for p in daemon.processes() if p.name() == "cat"])
+        eventually(lambda: daemon.processes("cat"))
         terminal.press("C-z")
         terminal.shows("Stopped")
 

@@ -82,10 +82,6 @@ def test_500_sessions_scroll_and_quitting_restores_the_terminal(daemon):
         terminal.shows("exit 0", " icanon", " echo ", without="SESSION")
 
 
-def tops(home):
-    return [x for x in home.processes() if x.name() == "hydrad"]
-
-
 @pytest.mark.parametrize(
     ("key", "opens", "ending", "status"),
     [
@@ -102,7 +98,9 @@ def test_it_leaves_the_terminal_as_it_was_whatever_is_open(daemon, key, opens, e
         terminal.shows("▶ port")
         terminal.press(key)
         terminal.shows(opens)
-        terminal.press(ending) if ending == "C-c" else tops(daemon)[0].send_signal(ending)
+        terminal.press(ending) if ending == "C-c" else daemon.processes("hydrad")[0].send_signal(
+            ending
+        )
         terminal.shows(f"exit {status}", " icanon", " echo ", without="NAME")
     assert daemon.client.status()["runs"][0]["stopped"] is None
 
@@ -110,8 +108,8 @@ def test_it_leaves_the_terminal_as_it_was_whatever_is_open(daemon, key, opens, e
 def test_it_goes_with_its_terminal_though_no_signal_tells_it(daemon):
     with Terminal(daemon, "sh", "-c", "trap '' HUP; setsid -w hydrad top") as terminal:
         terminal.shows("No live sessions")
-        assert tops(daemon)
-    eventually(lambda: not tops(daemon))
+        assert daemon.processes("hydrad")
+    eventually(lambda: not daemon.processes("hydrad"))
 
 
 def test_it_says_when_the_daemon_is_gone_and_goes_on_without_colour(daemon):

@@ -27,9 +27,8 @@ def only_session(home):
 
 
 def kill_9(home, program):
-    for process in home.processes():
-        if process.name() == program:
-            process.kill()
+    for process in home.processes(program):
+        process.kill()
 
 
 def governed(sandbox, *limits):

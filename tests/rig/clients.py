@@ -142,7 +142,7 @@ class Sandbox:
         return {path: path.read_bytes() for path in found if path.is_file()}
 
     def left_running(self):
-        return [p.cmdline() for p in self.home.processes() if p.pid != self._keeper]
+        return [p for p in self.home.processes() if p.pid != self._keeper]
 
     def tools_run(self):
         """How many times a `mark` command really ran."""

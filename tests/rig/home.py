@@ -137,12 +137,16 @@ class Home:
         lines = (line for path in [*rotated, self.log] for line in path.read_bytes().splitlines())
         return [event for event in map(json.loads, lines) if not types or event["type"] in types]
 
-    def processes(self):
-        """Those that were started in this home and still run, but for `daemon`."""
+    def processes(self, name=None):
+        """Those that were started in this home and still run, but for `daemon`.
+
+        Any of them may end at once, so ask none for its name afterwards.
+        """
         found = []
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 ours = process.environ().get("HOME") == str(self.path)
+                ours = ours and name in (None, process.name())
                 found += [process] * (ours and process.pid != getattr(self.daemon, "pid", None))
         return found
 

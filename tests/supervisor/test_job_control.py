@@ -23,10 +23,6 @@ def terminal(home, request):
         yield opened
 
 
-def named(home, name):
-    return [process for process in home.processes() if process.name() == name]
-
-
 def is_stopped(process):
     return process.status() == psutil.STATUS_STOPPED
 
@@ -38,7 +34,7 @@ def shows_status(terminal, status):
 
 def test_ctrl_z_and_fg_harm_nothing(home, terminal):
     terminal.press("hydrad run --timeout 10m -- tr a-z A-Z", "Enter")
-    [command] = eventually(lambda: named(home, "tr"))
+    [command] = eventually(lambda: home.processes("tr"))
     for times in range(1, 6):
         terminal.press("C-z")
         eventually(lambda n=times: terminal.screen().count("Stopped") == n)
@@ -53,7 +49,7 @@ def test_ctrl_z_and_fg_harm_nothing(home, terminal):
 
 def test_a_background_job_stops_for_input_and_gets_it_after_fg(home, terminal):
     terminal.press("hydrad run -- sed s/in/out/ &", "Enter")
-    [command] = eventually(lambda: named(home, "sed"))
+    [command] = eventually(lambda: home.processes("sed"))
     eventually(lambda: is_stopped(command.parent().parent().parent()))
     terminal.press("jobs", "Enter")
     terminal.shows("Stopped")
@@ -68,7 +64,7 @@ def test_ctrl_c_breaks_out_of_a_loop(home, shell):
     loop = "for n in 1 2; do hydrad run -- sleep 100; touch went-on; done"
     with Terminal(home, "env", "PS1=ready>", "dash", "-i") as terminal:
         terminal.press(f"{program(shell)} -c '{loop}'", "Enter")
-        eventually(lambda: named(home, "sleep"))
+        eventually(lambda: home.processes("sleep"))
         terminal.press("C-c")
         terminal.shows("exited with status 130")
         shows_status(terminal, 130)
@@ -80,7 +76,7 @@ def test_the_deadline_holds_while_the_job_is_stopped(home, terminal):
     terminal.press(f"hydrad run --timeout 2s -- sh -c '{DETACH} kill -TSTP 0'", "Enter")
     terminal.shows("Stopped")
     eventually(lambda: home.events("run_ended"))
-    assert named(home, "sleep") == named(home, "sh")[1:] == []  # the first holds the terminal
+    assert home.processes("sleep") == home.processes("sh")[1:] == []  # the first holds the terminal
     terminal.press("fg", "Enter")
     terminal.shows("was reached")
     shows_status(terminal, 124)
@@ -104,7 +100,7 @@ def test_the_deadline_holds_while_only_the_front_is_stopped(home):
     front, _ = start_tree(home, "--timeout", "2s")
     front.send_signal(signal.SIGSTOP)
     eventually(lambda: home.events("run_ended"))
-    assert named(home, "sleep") == []
+    assert home.processes("sleep") == []
     front.send_signal(signal.SIGCONT)
     assert front.wait() == 124
 

@@ -15,10 +15,6 @@ def run(home, *args, **options):
     return home.run("hydrad", "run", *args, **options)
 
 
-def left_running(home):
-    return [process.cmdline() for process in home.processes()]
-
-
 def test_the_commands_status_and_streams_pass_through(home):
     done = run(home, "--timeout", "1m", "--report", "r", "sh", "-c", "cat; exit 7", input="in")
     assert (done.returncode, done.stdout) == (7, "in")
@@ -31,7 +27,7 @@ def test_the_commands_status_and_streams_pass_through(home):
         None,
     )
     assert home.events("run_ended") == [report]
-    assert left_running(home) == []
+    assert home.processes() == []
 
 
 def test_a_state_directory_may_be_too_long_for_a_sockets_address(home):
@@ -47,12 +43,12 @@ def test_the_deadline_ends_the_whole_tree_gently_and_then_by_force(home):
         sleep 100 & wait
     """
     done = run(home, "--timeout", "1s", "--", "sh", "-c", script)
-    assert (done.returncode, done.stdout, left_running(home)) == (124, "asked\n", [])
+    assert (done.returncode, done.stdout, home.processes()) == (124, "asked\n", [])
 
 
 def test_what_a_command_leaves_behind_does_not_outlive_the_run(home):
     done = run(home, "--timeout", "1m", "--", "sh", "-c", "setsid sleep 100 &")
-    assert (done.returncode, left_running(home)) == (0, [])
+    assert (done.returncode, home.processes()) == (0, [])
 
 
 def test_a_deadline_holds_and_blocks_nothing_while_the_daemon_hangs(daemon):
@@ -73,7 +69,7 @@ def test_a_signal_reaches_the_command(home, number):
     process.stdout.readline()
     process.send_signal(number)
     assert process.wait() == (-number if number == signal.SIGKILL else 128 + number)
-    eventually(lambda: not left_running(home))
+    eventually(lambda: not home.processes())
 
 
 def test_a_terminal_passes_through_and_ctrl_c_arrives_once(home):
