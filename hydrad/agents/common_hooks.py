@@ -84,6 +84,7 @@ class Payload(ToolCall, kw_only=True):
     # These only inform, so that a change in their shape must not make a payload unreadable.
     background_tasks: Any = None
     error: Any = None
+    last_assistant_message: Any = None
     rate_limits: Raw = Raw()
 
     def quota(self) -> tuple[QuotaSighting, ...]:
@@ -151,6 +152,7 @@ class CommonDialect(Dialect):
             spawns=told.tool_name in self.spawning_tools,
             output_bytes=sum(output_size(call.tool_response) for call in told.tool_calls),
             asks=occasion is Occasion.TOOL_REQUESTED and told.tool_name in self.asking_tools,
+            answered=occasion is Occasion.TURN_ENDED and bool(told.last_assistant_message),
             leaves_work=bool(told.background_tasks),
             quota=told.quota(),
         )

@@ -33,7 +33,7 @@ class Standing(NamedTuple):
     main: SessionRecord | None = None
     hooks_report_steps: bool = True
     is_main: bool = True  # that one is the run's main session, or one of a script's
-    has_file: bool = True
+    meter: metering.Meter = metering.Meter()
 
 
 def join(run: Run, event: HookEvent, now: Now, level: int = 0) -> Member:
@@ -68,7 +68,7 @@ def decide(run: Run, event: HookEvent, caller: Caller, standing: Standing, now: 
         return ALLOW
     if occasion is Occasion.STEP_ENDED:
         if not _was_charged(member, event, caller):
-            _end_steps(run, member, Work(1, len(event.call_ids), event.output_bytes))
+            _end_steps(run, member, Work(1, len(event.call_ids), event.output_bytes), standing)
             _remember(member, event, caller)
         # By its second step, a main session has shown all that it will of its context.
         _check_contexts(run, member, standing, is_due=not event.depth and member.steps > 1)
@@ -81,6 +81,12 @@ def decide(run: Run, event: HookEvent, caller: Caller, standing: Standing, now: 
         _check_contexts(run, member, standing)
     elif occasion is Occasion.STARTED:
         run.charge({DEPTH: member.depth})
+    elif event.answered:
+        if not _was_charged(member, event, caller):
+            metering.count_response(member, standing.meter)
+            _close_step(run, member)
+            _remember(member, event, caller)
+        _check_spend_shows(run, member, standing)
     elif occasion in (Occasion.TURN_ENDED, Occasion.EXITED):
         _close_step(run, member)
     if not member.in_step:
@@ -106,7 +112,7 @@ def charge_transcript(run: Run, member: Member, standing: Standing) -> None:
     """Charge what a transcript has gained, for a client whose hooks do not report every step."""
     before, member.settled = member.settled or standing.work, standing.work
     gained = Work(*(max(now - then, 0) for now, then in zip(standing.work, before, strict=True)))
-    _end_steps(run, member, gained)
+    _end_steps(run, member, gained, standing)
     if gained.steps:
         _check_contexts(run, member, standing, is_due=standing.main is not None)
         _check_spend_shows(run, member, standing)
@@ -151,7 +157,7 @@ def _check_contexts(run: Run, member: Member, standing: Standing, is_due: bool =
 
 
 def _check_spend_shows(run: Run, member: Member, standing: Standing) -> None:
-    if metering.is_unmetered(run, member, standing.has_file):
+    if metering.is_unmetered(run, member, standing.meter):
         for each in run.chain:
             if needs_transcript(each.limits):
                 each.stop("unmeasured")
@@ -172,7 +178,7 @@ def _admit(run: Run, member: Member, event: HookEvent, caller: Caller) -> bool:
     return True
 
 
-def _end_steps(run: Run, member: Member, work: Work) -> None:
+def _end_steps(run: Run, member: Member, work: Work, standing: Standing) -> None:
     """Charge for finished work what no request did: a malformed call fires no hook beforehand."""
     steps, calls = max(work.steps - member.in_step, 0), max(work.calls - member.running_tools, 0)
     # A run that was rebuilt from its record has paid for calls that no member knows of.
@@ -187,7 +193,7 @@ def _end_steps(run: Run, member: Member, work: Work) -> None:
     run.charge({BYTES: work.output_bytes, STEPS: max(steps, 0), CALLS: calls})
     count_note_steps(run, work.steps)
     if work.steps:
-        metering.count_step(member)
+        metering.count_response(member, standing.meter)
         _close_step(run, member)
 
 

@@ -11,7 +11,7 @@ from hydrad.protocol.records import Fault
 
 _FAULTS: dict[Fault, str] = {
     "ungoverned": "an agent went on working while its hooks were not firing",
-    "unmeasured": "no transcript shows the tokens of the agent's latest steps, which a limit needs",
+    "unmeasured": "no transcript shows the tokens of the latest responses, which a limit needs",
     "assumed": (
         "the model's window is not known, so --stop-at cannot work; "
         "give its `context_window` in your registry"

@@ -50,9 +50,10 @@ class Enforcer:
         name, asked_at = request["run"], clock.now().steady
         if (opened := self._runs.open.get(name)) and event.occasion is Occasion.STEP_ENDED:
             await self._await_response(opened.run, event, tracked)
-            await self._await_usage(opened.run, tracked)
         if opened and event.logged_at:
             event = await self._await_row(opened.run, event, tracked)
+        if opened and (event.occasion is Occasion.STEP_ENDED or event.answered):
+            await self._await_usage(opened.run, tracked)
         if (opened := self._runs.find(name, now := clock.now())) is None:
             return self._refuse_unknown(name, request, event.occasion)
         run = opened.run
@@ -162,8 +163,13 @@ class Enforcer:
             listed.get(session.parent or session.id),
             dialect is None or dialect.reports_steps,
             run.wraps or run.main == (session.parent or session.id),
-            _has_file(tracked),
+            self._meter(tracked),
         )
+
+    def _meter(self, tracked: Tracked) -> metering.Meter:
+        subagents = (x for x in self._sessions.family(tracked.session.id) if x is not tracked)
+        tokens = sum(x.session.spend.tokens for x in subagents if x.session.spend)
+        return metering.Meter(tracked.stream is not None and tracked.stream.existed, tokens)
 
     def _stop(self, opened: OpenRun, why: Fault) -> None:
         if self._runs.is_open(opened.run.id):
@@ -207,12 +213,12 @@ class Enforcer:
                 await self._follower.catch_up(tracked)
 
     async def _await_usage(self, run: Run, tracked: Tracked) -> None:
-        """Quick steps outrun their transcript, and would pass for steps that report no usage."""
+        """Quick responses outrun their transcript, and would pass for ones with no usage."""
         give_up_at = clock.now().steady + BATCH_LAG
         while (
             (member := run.members.get(tracked.session.id))
             and not run.over
-            and metering.is_unmetered(run, member, _has_file(tracked), more_steps=1)
+            and metering.is_unmetered(run, member, self._meter(tracked), more=1)
             and clock.now().steady < give_up_at
         ):
             await anyio.sleep(0.01)
@@ -234,10 +240,6 @@ def tally_of(session: Session) -> Tally:
     if (spend := session.spend) is None:
         return Tally()
     return Tally(spend.tokens, spend.usd + spend.unpriced_usd, spend.side.charged, spend.unpriced)
-
-
-def _has_file(tracked: Tracked) -> bool:
-    return tracked.stream is not None and tracked.stream.existed
 
 
 def _charge_spend(run: Run, member: Member, tracked: Tracked) -> None:

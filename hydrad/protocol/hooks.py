@@ -70,6 +70,7 @@ class HookEvent(Struct, frozen=True):
     output_bytes: int = 0
     malformed: int = 0  # at TOOL_RETURNED, the calls that the client refused before any hook
     asks: bool = False  # the requested tool puts a question to the user
+    answered: bool = False  # the turn has ended with a response, not an error or an interrupt
     leaves_work: bool = False  # the turn has ended, but its background work has not
     quota: tuple[QuotaSighting, ...] = ()
     started_by: str | None = None  # the session above it, where `depth` is only a lower bound

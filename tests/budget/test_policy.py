@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hydrad.budget import policy
+from hydrad.budget.metering import Meter
 from hydrad.budget.policy import Caller, Standing
 from hydrad.budget.run import Member, Run, Tally, Work
 from hydrad.protocol.hooks import ALLOW, Action, HookEvent, Identity, Occasion
 from hydrad.system.times import Now
 
 NOW = Now(0, 0)
-REQUEST, STEP_END = Occasion.TOOL_REQUESTED, Occasion.STEP_ENDED
+REQUEST, STEP_END, TURN_END = Occasion.TOOL_REQUESTED, Occasion.STEP_ENDED, Occasion.TURN_ENDED
 
 
 def new_run(stop_at=None, advise=False, **limits):
@@ -175,12 +176,12 @@ def test_only_steps_long_after_the_last_hook_show_that_hooks_are_off(steps, writ
     assert run.stopped == stopped
 
 
-def steps_until_unmeasured(totals, sessions="m" * 9, **told):
+def steps_until_unmeasured(totals, sessions="m" * 9, occasion=STEP_END, **told):
     """Each total is of a session's tokens when a step of it ends."""
     run = new_run(max_tokens=10**6)
     for number, (tokens, session) in enumerate(zip(totals, sessions, strict=False), 1):
         run.members.setdefault(session, Member()).spent = Tally(tokens)
-        tell(run, STEP_END, session=session, **told)
+        tell(run, occasion, session=session, **told)
         if run.stopped == "unmeasured":
             return number
     return None
@@ -190,15 +191,34 @@ def steps_until_unmeasured(totals, sessions="m" * 9, **told):
     ("totals", "steps"),
     [([0, 0, 0], 3), ([5, 5, 5, 5], 4), ([1, 2, 2, 2, 2], 5), ([0, 0, 3, 3, 3, 6, 6, 6], None)],
 )
-def test_three_steps_running_that_add_no_tokens_end_a_run_with_a_cap(totals, steps):
+def test_three_responses_running_that_add_no_tokens_end_a_run_with_a_cap(totals, steps):
     assert steps_until_unmeasured(totals) == steps
+    assert steps_until_unmeasured(totals, occasion=TURN_END, answered=True) == steps
+    assert steps_until_unmeasured(totals, occasion=TURN_END) is None  # errors, or interrupts
     assert steps_until_unmeasured(totals, depth=1) == steps
-    assert steps_until_unmeasured(totals, depth=1, standing=Standing(has_file=False)) is None
+    helper = Standing(meter=Meter(has_file=False))
+    assert steps_until_unmeasured(totals, depth=1, standing=helper) is None
 
 
 def test_short_sessions_that_show_no_tokens_add_up_but_hurt_none_that_does():
     assert steps_until_unmeasured([0, 0, 0], "abc") == 3
     assert steps_until_unmeasured([0, 0, 5, 5, 5, 5], "abcdcd") is None
+
+
+def test_an_answer_is_not_free_if_a_subagent_gave_it():
+    run = new_run(max_tokens=10**6)
+    for tokens in 5, 10, 15, 20:
+        tell(run, TURN_END, answered=True, standing=Standing(meter=Meter(of_subagents=tokens)))
+    assert run.stopped is None
+
+
+def test_a_free_answer_counts_once_however_many_registrations_tell_of_it():
+    run, stopped = new_run(max_tokens=10**6), []
+    for turn in "123":
+        for via in "run", "settings":
+            tell(run, TURN_END, Caller(via, turn), answered=True)
+        stopped.append(run.stopped)
+    assert stopped == [None, None, "unmeasured"]
 
 
 def test_each_fact_is_advised_once():

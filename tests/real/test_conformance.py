@@ -6,6 +6,7 @@ the next is in tests/rig/profiles, and what it cannot do is in its package's `Su
 
 import itertools
 import json
+import shlex
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from hydrad.agents import AGENTS
 from hydrad.protocol.records import ModeName
 from tests.rig.api import SUMMED_UP, Step
+from tests.rig.api.exchange import Usage
 from tests.rig.clients import MARK, Sandbox
 from tests.rig.home import BIN, eventually, unbroken_chains
 
@@ -146,6 +148,25 @@ def test_the_response_that_passes_the_token_cap_is_the_last_to_run_a_tool(client
     assert (report["status"], report["exceeded"]) == (123, "tokens")
     assert client.tools_run() in (2, 3)  # some clients tell of a response before its tools run
     assert 90_000 <= report["counters"]["tokens"] <= sum(client.api.served(*KINDS).values())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        ({"usage": Usage(0, 0, 0, 0)}, 125),
+        ({"step": Step(status=400), "kind": "error"}, 0),
+        ({}, 0),
+    ],
+    ids=["no usage", "errors", "usage"],
+)
+def test_a_loop_of_sessions_that_use_no_tool_is_never_free(client, monkeypatch, answer, status):
+    usual = client.api.answer
+    monkeypatch.setattr(client.api, "answer", lambda *a, **k: usual(*a, **k)._replace(**answer))
+    loop = f"for n in 1 2 3 4; do {shlex.join(client.profile.command())} </dev/null; done; true"
+    done = client.run("hydrad", "run", "--max-cost", 50, "--", "sh", "-c", loop)
+    assert done.returncode == status, done.stderr
+    assert (len(client.api.prompts("main")) == 3) == bool(status)
 
 
 def test_the_deadline_ends_the_client_and_leaves_nothing_running(client):

@@ -130,6 +130,15 @@ def test_usage_that_stops_showing_ends_a_run_with_a_cap(both, monkeypatch, comma
     assert (done.returncode, report["stopped"], both.tools_run()) == (125, "unmeasured", 4)
 
 
+def test_a_skill_that_answers_in_its_sessions_place_is_not_taken_for_free(real_claude):
+    skill = "---\nname: go\ndescription: go\ncontext: fork\n---\nRUN:main\n"
+    put(real_claude.project / ".claude/skills/go/SKILL.md", skill)
+    loop = "for n in 1 2 3 4; do claude -p /go </dev/null; done"
+    done, report = run(real_claude, "--max-cost", 50, "sh", "-c", loop)
+    assert done.returncode == 0, done.stderr
+    assert report["counters"]["tokens"] == sum(real_claude.api.served("step").values())
+
+
 def test_a_patch_that_codex_takes_out_of_a_shell_command_is_one_call(real_codex):
     patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: new\n+x\n*** End Patch\nEOF"
     real_codex.api.script(main=[Step([("exec_command", {"cmd": patch, "login": False})])])

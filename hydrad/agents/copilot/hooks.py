@@ -45,6 +45,7 @@ class Payload(Struct):
     subagents_path: PathText | None = field(default=None, name="transcriptPath")
     timestamp: Name | int = ""
     cwd: PathText | None = None
+    stop_reason: Any = None
     tool_name: str = ""
     tool_input: Raw = Raw()
 
@@ -81,6 +82,7 @@ class Hooks(Dialect):
             digest=digest([told.tool_name.encode(), memoryview(told.tool_input)]),
             spawns=is_request and told.tool_name == "Agent",
             asks=is_request and told.tool_name in ("AskUserQuestion", *ASKING_TOOLS),
+            answered=occasion is Occasion.TURN_ENDED and told.stop_reason == "end_turn",
             started_by=told.parent_agent_id,
             logged_at=told.timestamp if follows_response and type(told.timestamp) is str else "",
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from msgspec import Struct
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
@@ -18,7 +19,13 @@ from hydrad.system import jsonl
 from hydrad.system.files import tail
 from hydrad.system.times import to_seconds
 
-_ROW, _TOOL = Decoder(Row), Decoder(ToolCall)
+
+class _Answer(Struct):
+    prompt_response: Any = None
+
+
+_ROW, _TOOL, _ANSWER = Decoder(Row), Decoder(ToolCall), Decoder(_Answer)
+_NO_ANSWER = "[no response text]"
 _FILE_CLOCK_LAG = 1.0  # a file's time may be coarser than a row's
 
 
@@ -41,6 +48,9 @@ class Hooks(CommonDialect):
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         """A subagent's last tool only hands in its answer, so no budget counts it."""
         event = super().read(payload, statusline)
+        if event.occasion is Occasion.TURN_ENDED:
+            said = jsonl.decode(_ANSWER, payload).prompt_response
+            return replace(event, answered=said not in (None, "", _NO_ANSWER))
         if event.depth and jsonl.decode(_TOOL, payload).tool_name == FINISHING_TOOL:
             is_done = event.occasion is Occasion.TOOL_RETURNED
             return replace(event, occasion=Occasion.EXITED if is_done else Occasion.OTHER)

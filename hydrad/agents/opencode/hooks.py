@@ -24,6 +24,7 @@ class Payload(Struct):
     cwd: PathText | None = None
     tool: str = ""
     call: str = ""
+    answered: bool = False
     # Of a request to the model:
     agent: str = ""
     model: Name | None = None
@@ -76,4 +77,5 @@ class Hooks(PluginDialect):
             digest(text.encode() for text in (told.event, told.call, told.tool)),
             spawns=is_request and told.tool == _SPAWNING_TOOL,
             asks=is_request and told.tool == ASKING_TOOL,
+            answered=told.answered,
         )

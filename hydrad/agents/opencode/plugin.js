@@ -5,7 +5,7 @@ export const Hydrad = async ({ client, directory }) => {
 
   const { HOME, XDG_DATA_HOME, OPENCODE_DB } = process.env;
   const where = { cwd: directory, place: { HOME, XDG_DATA_HOME, OPENCODE_DB } };
-  const [lineages, started] = [new Map(), new Map()];
+  const [lineages, started, answered] = [new Map(), new Map(), new Set()];
   let compaction;
 
   const lineage = async (id) => {
@@ -26,8 +26,8 @@ export const Hydrad = async ({ client, directory }) => {
   };
   // It blocks. The client awaits no event, so they would overtake each other; and if it can run on
   // while it exits, it leaves a lock behind that holds its next start up for a minute.
-  const note = (event, lineage) => {
-    const input = JSON.stringify({ event, lineage, ...where });
+  const note = (event, lineage, more) => {
+    const input = JSON.stringify({ event, lineage, ...where, ...more });
     try {
       if (lineage) execFileSync(command[0], command.slice(1), { input, stdio: "pipe" });
     } catch {}
@@ -47,9 +47,10 @@ export const Hydrad = async ({ client, directory }) => {
       else if (advise) result?.content?.push?.({ type: "text", text: advise });
     },
     event: async ({ event: { type, properties } }) => {
-      if (/^(session\.idle|permission\.(asked|replied))$/.test(type)) {
-        note(type, lineages.get(properties.sessionID));
-      }
+      const { sessionID: id, part } = properties ?? {};
+      if (part?.type === "step-finish" && part.reason === "stop") answered.add(part.sessionID);
+      if (type === "session.idle") note(type, lineages.get(id), { answered: answered.delete(id) });
+      if (/^permission\.(asked|replied)$/.test(type)) note(type, lineages.get(id));
     },
     dispose: async () => {
       for (const lineage of lineages.values()) if (lineage.length === 1) note("dispose", lineage);

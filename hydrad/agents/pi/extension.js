@@ -24,7 +24,9 @@ export default (pi) => {
     const { refuse } = await tell("tool_call", context, { tool: toolName, calls: [toolCallId] });
     if (refuse) return { block: true, reason: refuse };
   });
-  pi.on("turn_end", async ({ toolResults }, context) => {
+  let answered;
+  pi.on("turn_end", async ({ message: response, toolResults }, context) => {
+    answered = response?.stopReason === "stop";
     if (!toolResults.length) return;
     const calls = toolResults.map((result) => result.toolCallId);
     const texts = toolResults.flatMap((result) => result.content).map((block) => block?.text ?? "");
@@ -34,7 +36,11 @@ export default (pi) => {
     if (advise) pi.sendMessage(message, { deliverAs: "steer" });
     if (refuse) context.abort();
   });
-  const events = "session_start agent_settled ui_prompt_start ui_prompt_end session_shutdown";
+  pi.on("agent_settled", async (_, context) => {
+    await tell("agent_settled", context, { answered });
+    answered = false;
+  });
+  const events = "session_start ui_prompt_start ui_prompt_end session_shutdown";
   for (const event of events.split(" ")) {
     pi.on(event, async ({ reason }, context) => void (await tell(event, context, { reason })));
   }

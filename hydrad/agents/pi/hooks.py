@@ -22,6 +22,7 @@ class Payload(Struct):
     model: Name | None = None
     window: Count | None = None
     idle: bool = False
+    answered: bool = False
     reason: Name = ""
     tool: str = ""
     calls: tuple[str, ...] = ()
@@ -60,4 +61,5 @@ class Hooks(PluginDialect):
             digest=digest(text.encode() for text in (told.event, told.tool, *told.calls)),
             spawns=told.tool == _SPAWNING_TOOL,
             output_bytes=told.bytes,
+            answered=told.answered,
         )
