@@ -41,6 +41,7 @@ def join(run: Run, event: HookEvent, now: Now, level: int = 0) -> Member:
     session = event.who.session
     member = run.members.setdefault(session, Member())
     member.level, member.depth, member.hooked_at = level, level + event.depth, now.wall
+    member.stands_in = bool(event.who.parent) and not event.depth
     if above := run.members.get(event.started_by or ""):
         member.depth = max(member.depth, above.depth + 1)
     for each in run.chain:
@@ -50,8 +51,8 @@ def join(run: Run, event: HookEvent, now: Now, level: int = 0) -> Member:
     # in a shell, which is a main session too, does not take its place.
     if event.occasion is Occasion.EXITED:
         run.main = None if run.main == session else run.main
-    elif run.main is None and not (member.depth or event.who.parent):
-        run.main = session
+    elif run.main is None and not member.depth:
+        run.main = event.who.parent or session
     return member
 
 

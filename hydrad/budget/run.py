@@ -56,6 +56,7 @@ class Member(Struct, gc=False):
     client: tuple[int, int] | None = None  # its process
     level: int = 0  # how many agents stand above that process
     depth: int = 0  # the same, and the subagents above it within the process
+    stands_in: bool = False  # it works in its parent's place, as a review does
     steps: int = 0  # that have ended
     spent: Tally | None = None  # how much of its session's total has been dealt with
     tokens_at_response: int = 0  # in that total, when its latest step or turn ended

@@ -156,11 +156,13 @@ class Enforcer:
 
     def _standing(self, run: Run, tracked: Tracked) -> policy.Standing:
         session, listed = tracked.session, self._sessions.listed
-        dialect = AGENTS[session.agent].dialect
+        dialect, own = AGENTS[session.agent].dialect, listed.get(session.id)
+        # A session that is only there to hold a stand-in never has a context of its own.
+        stand_in = own if run.members[session.id].stands_in else None
         return policy.Standing(
             Work(session.steps, session.tool_calls, session.output_bytes),
-            listed.get(session.id),
-            listed.get(session.parent or session.id),
+            own,
+            listed.get(session.parent or session.id, stand_in),
             dialect is None or dialect.reports_steps,
             run.wraps or run.main == (session.parent or session.id),
             self._meter(tracked),

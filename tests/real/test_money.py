@@ -116,6 +116,13 @@ def test_a_review_by_codex_is_held_to_the_cap_and_is_no_deeper(real_codex):
     assert (done.returncode, report["exceeded"], len(real_codex.api.requests)) == (123, "tokens", 3)
 
 
+def test_stop_at_looks_at_a_review_that_is_all_that_codex_does(real_codex):
+    real_codex.run("git", "init")
+    real_codex.api.script(main=[Step([SHELL], used) for used in (20_000, 21_000, 200_000, 201_000)])
+    done, report = run(real_codex, "--stop-at", "70%", *CODEX.split(), "review", "RUN:main")
+    assert (done.returncode, report["stopped"], len(real_codex.api.requests)) == (122, "stop_at", 3)
+
+
 @pytest.mark.parametrize("command", [claude(), [*CODEX.split(), "RUN:main"]], ids=lambda x: x[0])
 def test_usage_that_stops_showing_ends_a_run_with_a_cap(both, monkeypatch, command):
     answer = both.api.answer
