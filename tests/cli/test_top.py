@@ -98,9 +98,10 @@ def test_it_leaves_the_terminal_as_it_was_whatever_is_open(daemon, key, opens, e
         terminal.shows("▶ port")
         terminal.press(key)
         terminal.shows(opens)
-        terminal.press(ending) if ending == "C-c" else daemon.processes("hydrad")[0].send_signal(
-            ending
-        )
+        if ending == "C-c":
+            terminal.press(ending)
+        else:
+            daemon.processes("hydrad")[0].send_signal(ending)
         terminal.shows(f"exit {status}", " icanon", " echo ", without="NAME")
     assert daemon.client.status()["runs"][0]["stopped"] is None
 

@@ -46,11 +46,11 @@ class Hooks(CommonDialect):
     subagents_start_empty = True
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
-        """A subagent's last tool only hands in its answer, so no budget counts it."""
         event = super().read(payload, statusline)
         if event.occasion is Occasion.TURN_ENDED:
             said = jsonl.decode(_ANSWER, payload).prompt_response
             return replace(event, answered=said not in (None, "", _NO_ANSWER))
+        # A subagent's last tool only hands in its answer, so no budget counts it.
         if event.depth and jsonl.decode(_TOOL, payload).tool_name == FINISHING_TOOL:
             is_done = event.occasion is Occasion.TOOL_RETURNED
             return replace(event, occasion=Occasion.EXITED if is_done else Occasion.OTHER)
