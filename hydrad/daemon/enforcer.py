@@ -191,7 +191,7 @@ class Enforcer:
         if not (session.spend and session.spend.latest) or session.window_source == "assumed":
             return True
         usage = largest_response(session.window)
-        usd = self._pipeline.price_of(*session.spend.latest).of(usage, session.updated_at)
+        usd = self._pipeline.price_of(session.spend.latest).of(usage, clock.now().wall)
         return could_be_spent(run, Tally(usage.tokens, usd))
 
     async def _await_response(self, run: Run, event: HookEvent, tracked: Tracked) -> None:

@@ -1,5 +1,7 @@
 """Levels that are told to the daemon, not read by it: `record`, and the notice of a feed."""
 
+import uuid
+
 from hydrad.agents import AGENTS
 from hydrad.agents.reading import Document
 from hydrad.daemon.follower import Follower
@@ -11,8 +13,8 @@ from hydrad.protocol import requests
 from hydrad.protocol.records import CallSpend
 from hydrad.protocol.requests import Refused
 from hydrad.sessions.observations import Call, Level, Setup, Spent
-from hydrad.sessions.rates import Usage
 from hydrad.sessions.session import Session
+from hydrad.spend.rates import Product, Usage
 from hydrad.system import clock
 from hydrad.system.times import Now
 
@@ -77,7 +79,7 @@ def _spent(model: str, call: CallSpend | None) -> list[Spent]:
         call.get("cache_read", 0),
         call.get("output", 0),
     )
-    return [Spent("", model, usage, usd=call.get("usd"))]
+    return [Spent("", uuid.uuid4().hex, Product(model), usage, call.get("usd"))]
 
 
 def _reserved_by(name: str) -> str:

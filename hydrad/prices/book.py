@@ -14,7 +14,7 @@ from msgspec.json import decode, encode
 from hydrad.config import paths
 from hydrad.prices.listing import DEAREST, Listing
 from hydrad.sessions.evidence import LONG_SUFFIX
-from hydrad.sessions.rates import Price, Rates, Tariff
+from hydrad.spend.rates import Price, Product, Rates, Tariff
 from hydrad.system import jsonl
 from hydrad.system.files import Signature, read_document, signature_of, write_atomically
 
@@ -36,13 +36,17 @@ class PriceBook:
         self._own_rates = own_rates
         self.price_of = lru_cache(maxsize=1024)(self._price_of)
 
-    def _price_of(self, model: str, fast: bool) -> Price:
+    def _price_of(self, product: Product) -> Price:
+        model = product.model
         if rates := self._own_rates(model):
             return Price((Tariff((rates,)),), is_own=True)
         known = listing_of(model) if model else Listing()
         if not known.usual:
             return Price(listing_of(DEAREST).usual, is_guess=True)
-        return Price(known.fast if fast else known.usual)
+        return Price(
+            known.fast if product.tier == "fast" else known.usual,
+            surcharge=1.1 if product.region == "us" else 1.0,
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,7 @@ from msgspec.json import encode
 
 from hydrad.prices.listing import DEAREST, Listing
 from hydrad.sessions.evidence import LONG_SUFFIX, normalise
-from hydrad.sessions.rates import Rates, Tariff
+from hydrad.spend.rates import Rates, Tariff
 
 # What the catalogue lacks: these have a fast speed, at so many times the price.
 FAST_FACTORS = {"claude-opus-4-6": 6.0, "claude-opus-4-7": 6.0}

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from hydrad.sessions.rates import Tariff
+from hydrad.spend.rates import Tariff
 
 DEAREST = ""  # the name under which the highest rates are listed
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hydrad.context.tracker import Snapshot, Source
 from hydrad.protocol.hooks import Identity
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Product, Usage
 
 # Kinds of text that differ in tokens a byte. A listing is what a command or a search prints.
 Text = Literal["prose", "code", "listing"]
@@ -72,16 +72,18 @@ class Compaction(_Observation, frozen=True):
 
 
 class Spent(_Observation, frozen=True):
-    """A response that this session pays for."""
+    """A response that this session pays for.
+
+    `key` identifies the response among all of its agent's. It is the same in every copy of the
+    file, and differs between responses even where a gateway repeats its ids. If a later row has
+    more of the same response, send the whole of it again under the same key.
+    """
 
     time: str
-    model: str
+    key: str
+    product: Product
     usage: Usage
-    fast: bool = False
-    factor: float = 1.0  # a surcharge on its tokens
-    counted: Usage | None = None  # what an earlier row of the same response had
-    usd: float | None = None  # where the client knows better than our prices
-    unlisted_usd: float | None = None  # the client's figure, should we have no price
+    stated_usd: float | None = None  # what the client says that it cost
 
 
 class Stated(_Observation, frozen=True):

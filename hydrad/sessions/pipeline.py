@@ -28,7 +28,8 @@ from hydrad.sessions.observations import (
     Turn,
 )
 from hydrad.sessions.session import Session
-from hydrad.sessions.spend import PriceOf, Spend
+from hydrad.sessions.spend import Spend
+from hydrad.spend.pricing import PriceOf
 from hydrad.system.times import Now
 
 

@@ -10,7 +10,7 @@ Times are RFC 3339 text, which sorts as they do.
 from msgspec import Struct
 
 from hydrad.sessions.observations import Copied, Stated
-from hydrad.sessions.rates import Price
+from hydrad.spend.rates import Price
 
 REMEMBERED_PROMPTS = 16
 REMEMBERED_SPANS = 32

@@ -1,16 +1,14 @@
 """What a session has spent: its own responses, and the side calls that leave no row."""
 
-from collections.abc import Callable
-
 from msgspec import Struct, field
 
 from hydrad.protocol.bounds import LARGEST
 from hydrad.protocol.records import SpendRecord
 from hydrad.sessions.observations import Spent, Stated
-from hydrad.sessions.rates import Price, Usage
 from hydrad.sessions.side_calls import SideCalls
-
-PriceOf = Callable[[str, bool], Price]  # of a model, at its usual or its fast speed
+from hydrad.spend.pricing import PriceOf, cost_of
+from hydrad.spend.rates import Product, Usage
+from hydrad.system.times import to_seconds
 
 USUAL_SUMMARY = 4000  # tokens
 LONGEST_OUTPUT = 128_000
@@ -29,7 +27,8 @@ class Spend(Struct, gc=False):
     unpriced: int = 0
     unpriced_usd: float = 0.0  # at the dearest known rates
     first_at: str = ""
-    latest: tuple[str, bool] | None = None  # the model and speed of its latest response
+    recent: dict[str, tuple[int, float]] = {}  # the output and dollars of the latest responses
+    latest: Product | None = None
     latest_at: str = ""
     before_latest: tuple[int, float, int] = 0, 0.0, 0  # tokens, all dollars, and unpriced tokens
     side: SideCalls = field(default_factory=SideCalls)
@@ -58,12 +57,14 @@ class Spend(Struct, gc=False):
 
     def add(self, spent: Spent, price_of: PriceOf, time: str) -> None:
         """A total never falls, and never passes what JSON can count."""
-        usage, price = spent.usage, price_of(spent.model, spent.fast)
-        told = spent.unlisted_usd if price.is_guess and spent.usd is None else spent.usd
-        usd = price.of(usage, time, spent.factor) if told is None else told
-        if counted := spent.counted:
-            usd = max(usd - price.of(counted, time, spent.factor), 0)
-            usage = Usage(output=max(usage.output - counted.output, 0))
+        usage, price = spent.usage, price_of(spent.product)
+        cost = cost_of(price, usage, to_seconds(time) or 0, spent.stated_usd)
+        usd, counted = cost.usd, self.recent.get(spent.key)
+        self.recent[spent.key] = usage.output, usd
+        if len(self.recent) > 32:
+            del self.recent[next(iter(self.recent))]
+        if counted:
+            usd, usage = max(usd - counted[1], 0), Usage(output=max(usage.output - counted[0], 0))
         else:
             self.latest_at = time
             self.before_latest = self.tokens, self.usd + self.unpriced_usd, self.unpriced
@@ -71,7 +72,7 @@ class Spend(Struct, gc=False):
         self.cache_write += usage.cache_write
         self.cache_read += usage.cache_read
         self.output += usage.output
-        if price.is_guess and told is None:
+        if cost.basis == "guess":
             self.unpriced = min(self.unpriced + usage.tokens, LARGEST)
             self.unpriced_usd += usd
         else:
@@ -79,9 +80,9 @@ class Spend(Struct, gc=False):
         if self.input + self.cache_write + self.cache_read + self.output > LARGEST:
             self.input, self.cache_write = min(self.input, LARGEST), min(self.cache_write, LARGEST)
             self.cache_read, self.output = min(self.cache_read, LARGEST), min(self.output, LARGEST)
-        if (latest := (spent.model, spent.fast)) != self.latest:
+        if (latest := spent.product) != self.latest:
             self.first_at, self.latest = self.first_at or time, latest
-            self.side.used(spent.model, price)
+            self.side.used(spent.product.model, price)
 
     def prompted(self, time: str) -> None:
         self.side.prompted(time, self.usd)
@@ -90,14 +91,14 @@ class Spend(Struct, gc=False):
         self, used: int, kept: int | None, price_of: PriceOf, time: str
     ) -> None:
         """As if it hit the cache. One that a fork copied came before any response of its own."""
-        if self.latest and not (price := price_of(*self.latest)).is_guess:
+        if self.latest and not (price := price_of(self.latest)).is_guess:
             self.side.estimated += price.of(
-                Usage(cache_read=used, output=kept or USUAL_SUMMARY), time
+                Usage(cache_read=used, output=kept or USUAL_SUMMARY), to_seconds(time) or 0
             )
             self.side.estimated_at = time
 
     def take_total(self, stated: Stated, price_of: PriceOf, time: str) -> None:
         # The latest model once more, because its price may have been edited since.
-        for model in (*stated.models, *(self.latest or ())[:1]):
-            self.side.used(model, price_of(model, False))
+        for model in (*stated.models, *([self.latest.model] if self.latest else ())):
+            self.side.used(model, price_of(Product(model)))
         self.side.take_total(stated, time, self.usd, self.first_at)

@@ -10,7 +10,7 @@ from hydrad.config import paths, yamlfile
 from hydrad.config.yamlfile import Dollars, Tokens
 from hydrad.context import DEFAULT_WINDOW
 from hydrad.errors import ConfigError
-from hydrad.sessions.rates import Rates
+from hydrad.spend.rates import Rates
 
 REGISTRY = "registry/models.yaml"
 OLLAMA_WINDOW = 32_768

@@ -6,7 +6,7 @@ from hydrad.context import DEFAULT_WINDOW
 from hydrad.prices.book import PriceBook, listing_of
 from hydrad.sessions.clues import Size
 from hydrad.sessions.evidence import LONG_SUFFIX, normalise
-from hydrad.sessions.rates import Rates
+from hydrad.spend.rates import Rates
 from hydrad.windows.registry import packaged_registry, read_registry
 
 

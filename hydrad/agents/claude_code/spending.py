@@ -7,43 +7,46 @@ from msgspec import Struct
 from hydrad.agents.claude_code.rows import Message, Row, RowUsage
 from hydrad.agents.seen import SeenIds
 from hydrad.sessions.observations import Copied, Observation, Spent, Stated
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Product, Usage
 from hydrad.system.times import to_text
 
-US_ONLY = 1.1  # the surcharge for inference that stays in the United States
 OPEN_RESPONSES = 16  # in old main files, the rows of parallel subagents alternate
 MOST_MODELS = 32  # in one total
 
 
 class Spending(Struct, gc=False):
-    # What is counted of the latest responses, and of how many of their advisors. A later row of
-    # one may have more. None for one that is not this session's.
-    responses: dict[str, tuple[Usage, int] | None] = {}
+    # For each of the latest responses: its key, and its output so far. A later row of one may
+    # have more. None for a response that is not this session's.
+    responses: dict[str, tuple[str, int] | None] = {}
     opened_at: str | None = None  # when its first prompt was queued; older rows are a fork's copies
     forked_agent: bool = False  # its next response is its parent's, once more
 
     def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> Sequence[Observation]:
         """For a row that is new, and has counts."""
         time, told = row.timestamp or "", message.usage or RowUsage()
-        key = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
-        if key not in self.responses:
+        name = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
+        if name not in self.responses:
             if self.is_copy(row):
                 return (copied(row),)
             if len(self.responses) == OPEN_RESPONSES:
                 del self.responses[next(iter(self.responses))]
-            if self.forked_agent or not seen.add(key):
-                self.forked_agent, self.responses[key] = False, None
+            if self.forked_agent or not seen.add(name):
+                self.forked_agent, self.responses[name] = False, None
                 return ()
-            self.opened_at, counted, advisors_counted = "", None, 0
-        elif (earlier := self.responses[key]) and (told.output_tokens or 0) > earlier[0].output:
-            counted, advisors_counted = earlier
+            self.opened_at, key = "", name if row.request_id else f"{name} {time}"
+        elif (earlier := self.responses[name]) and (told.output_tokens or 0) > earlier[1]:
+            key = earlier[0]
         else:
             return ()
-        advised = _advisors(time, told.iterations)[advisors_counted:] if told.iterations else []
-        self.responses[key] = (usage := _usage(told)), advisors_counted + len(advised)
-        model = row.requested_model or message.model or ""  # the client's own choice of price
-        factor = US_ONLY if told.inference_geo == "us" else 1.0
-        return *advised, Spent(time, model, usage, told.speed == "fast", factor, counted)
+        usage = _usage(told)
+        self.responses[name] = key, usage.output
+        product = Product(
+            row.requested_model or message.model or "",  # the client's own choice of price
+            tier="fast" if told.speed == "fast" else "standard",
+            region="us" if told.inference_geo == "us" else "",
+        )
+        advised = _advisors(time, key, told.iterations) if told.iterations else ()
+        return *advised, Spent(time, key, product, usage)
 
     def is_copy(self, row: Row) -> bool:
         is_older = "" < (row.timestamp or "") < (self.opened_at or "")
@@ -68,8 +71,13 @@ def stated_total(row: Row) -> Sequence[Observation]:
     return (Stated(row.total_cost_usd, began, row.total_duration / 1000, models=models),)
 
 
-def _advisors(time: str, calls: list[RowUsage]) -> list[Spent]:
-    return [Spent(time, x.model or "", _usage(x)) for x in calls if x.type == "advisor_message"]
+def _advisors(time: str, key: str, calls: list[RowUsage]) -> list[Spent]:
+    """Return the calls to another model that were made inside the response `key`."""
+    advisors = (call for call in calls if call.type == "advisor_message")
+    return [
+        Spent(time, f"{key} advisor {number}", Product(call.model or ""), _usage(call))
+        for number, call in enumerate(advisors)
+    ]
 
 
 def _usage(told: RowUsage) -> Usage:

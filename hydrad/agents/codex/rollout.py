@@ -98,11 +98,10 @@ class RolloutReader(Reader):
             return [*counted, *self.limits.quotas(row.timestamp)]
         if row.type == "token_usage_record" and body.usage:
             self.spending.has_records = True
-            is_new = not body.response_id or seen.add(
-                f"{body.response_id} {body.usage.total_tokens}"
-            )
+            key = f"{body.response_id} {body.usage.total_tokens}"
+            is_new = not body.response_id or seen.add(key)
             model = body.model or self.model
-            return body.usage.spent(row.timestamp, model, self.fast) if is_new else NOTHING
+            return body.usage.spent(row.timestamp, key, model, self.fast) if is_new else NOTHING
         if body.type == "task_started":
             self.open_calls = 0  # a subagent's history ends in the call that spawned it
             self.open_turn = True
@@ -164,7 +163,7 @@ class RolloutReader(Reader):
         if total and total.input_tokens == 0 and total.total_tokens == self.window:
             return found
         if self.spending.is_new_count(counted[1]):
-            found += last.spent(time, self.model, self.fast)
+            found += last.spent(time, str(counted), self.model, self.fast)
         if not last.total_tokens or counted == self.counted:
             return found
         self.counted, self.blind_responses = counted, 0

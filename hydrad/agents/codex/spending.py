@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hydrad.protocol.bounds import Count
 from hydrad.sessions.observations import Observation, Spent
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Product, Usage
 from hydrad.system.times import to_seconds
 
 COPYING = 0.5  # seconds; a fork replays its parent's rows in milliseconds, under new times
@@ -21,12 +21,13 @@ class TokenUsage(Struct, gc=False):
     output_tokens: Count | None = None
     total_tokens: Count | None = None
 
-    def spent(self, time: str, model: str | None, fast: bool) -> Sequence[Observation]:
+    def spent(self, time: str, key: str, model: str | None, fast: bool) -> Sequence[Observation]:
         whole = self.input_tokens or 0
         read = min(self.cached_input_tokens or 0, whole)
         written = min(self.cache_write_input_tokens or 0, whole - read)
         usage = Usage(whole - read - written, written, read, self.output_tokens or 0)
-        return (Spent(time, model or "", usage, fast),) if usage.tokens else ()
+        product = Product(model or "", tier="fast" if fast else "standard")
+        return (Spent(time, f"{time} {key}", product, usage),) if usage.tokens else ()
 
 
 class Spending(Struct, gc=False):

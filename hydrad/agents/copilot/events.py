@@ -24,6 +24,7 @@ from hydrad.sessions.observations import (
     Spent,
     Turn,
 )
+from hydrad.spend.rates import Product
 from hydrad.system import jsonl
 
 _MAIN = ""
@@ -103,4 +104,12 @@ class EventReader(Reader):
 
     def _spent(self, time: str, tokens: Tokens) -> Sequence[Observation]:
         is_own = tokens.usage.tokens and not self.copied_before
-        return (Spent(time, tokens.model or "", tokens.usage),) if is_own else NOTHING
+        return (
+            (
+                Spent(
+                    time, f"{time} {tokens.usage.tokens}", Product(tokens.model or ""), tokens.usage
+                ),
+            )
+            if is_own
+            else NOTHING
+        )

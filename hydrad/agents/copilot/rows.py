@@ -3,7 +3,7 @@
 from msgspec import Raw, Struct, field
 
 from hydrad.protocol.bounds import Count, Name, PathText
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Usage
 
 
 class _Shape(Struct, rename="camel", gc=False):

@@ -24,6 +24,7 @@ from hydrad.sessions.observations import (
     Steps,
     Turn,
 )
+from hydrad.spend.rates import Product
 
 REMEMBERED_PROMPTS = 64  # to which a rewind can be followed
 _ID_START = 8  # enough of an id to tell those apart
@@ -109,7 +110,14 @@ class ChatReader(Reader):
             found.append(Setup(row.model, cwd=self.cwd))
         if not "" < row.timestamp < self.began_at:
             self.began_at = ""
-            found.append(Spent(row.timestamp, self.model or "", tokens.usage))
+            found.append(
+                Spent(
+                    row.timestamp,
+                    f"{row.id} {row.timestamp}",
+                    Product(self.model or ""),
+                    tokens.usage,
+                )
+            )
         self.response, self.used, self.blind_responses = row.id, tokens.input, 0
         return [*found, Call(row.timestamp, tokens.input)]
 

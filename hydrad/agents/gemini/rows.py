@@ -4,7 +4,7 @@ from msgspec import Raw, Struct, field
 
 from hydrad.agents.parts import FunctionCall, Part
 from hydrad.protocol.bounds import Count, Name
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Usage
 
 SPAWNING_TOOL = "invoke_agent"
 FINISHING_TOOL = "complete_task"  # with which a subagent hands in its answer

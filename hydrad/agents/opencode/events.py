@@ -26,6 +26,7 @@ from hydrad.sessions.observations import (
     Tool,
     Turn,
 )
+from hydrad.spend.rates import Product
 from hydrad.system.times import to_text
 
 ASKING_TOOL = "question"
@@ -121,7 +122,7 @@ class Conversation(Struct, gc=False):
     def _finish(self, time: str, part: Part, step: Step) -> Sequence[Observation]:
         found = [*self._context(part.message, part.tokens, step.is_summary)]
         if part.tokens and (usage := part.tokens.usage).tokens:
-            found.append(Spent(time, step.model, usage, unlisted_usd=part.cost or None))
+            found.append(Spent(time, part.id, Product(step.model), usage, part.cost or None))
         return [*found, Steps(1, step.calls)] if step.calls else found
 
     def _context(self, id: str, tokens: Tokens | None, is_summary: bool) -> Sequence[Observation]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Raw, Struct, field
 
 from hydrad.protocol.bounds import Count, Dollars, Id, Name, PathText
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Usage
 
 Milliseconds = Annotated[float, Meta(ge=0, le=10**14)]
 

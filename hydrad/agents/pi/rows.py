@@ -6,7 +6,7 @@ from msgspec import Raw, Struct, field
 
 from hydrad.protocol.bounds import Count, Dollars, Id, Name, PathText
 from hydrad.sessions.observations import Observation, Spent
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Product, Usage
 
 _CHARACTERS_PER_TOKEN = 4
 _IMAGE_CHARACTERS = 4800
@@ -41,7 +41,11 @@ class Tokens(Struct, gc=False, rename="camel"):
         """pi prices an id that it lacks as another model, so its figure is a last resort."""
         usage, cost = self.usage, self.cost
         usd = cost.total if cost.total_from_provider or (cost.total and not model) else None
-        return (Spent(time, model, usage, usd=usd),) if usage.tokens else ()
+        return (
+            (Spent(time, f"{time} {usage.tokens}", Product(model), usage, usd),)
+            if usage.tokens
+            else ()
+        )
 
 
 class Block(Struct, gc=False):

@@ -22,6 +22,7 @@ from hydrad.sessions.observations import (
     Steps,
     Turn,
 )
+from hydrad.spend.rates import Product
 
 UNKNOWN_MODEL_WINDOW = 200_000  # the client records none then, but works to this
 
@@ -76,7 +77,9 @@ class ChatReader(Reader):
             usage = told.usage
             self.blind_responses, self.uses_tools, self.output_tokens = 0, False, usage.output
             if self.subagent and not row.forked_from:
-                found.append(Spent(time, self.model or "", usage))
+                found.append(
+                    Spent(time, f"{time} {usage.tokens}", Product(self.model or ""), usage)
+                )
             found.append(Call(time, told.prompt_token_count))
         elif not (self.subagent and calls):
             self.blind_responses, self.uses_tools = self.blind_responses + 1, False
@@ -101,7 +104,9 @@ class ChatReader(Reader):
 
     def _event(self, time: str, event: Event) -> Sequence[Observation]:
         if event.name == "qwen-code.api_response" and not event.subagent_task_name:
-            spent = Spent(time, event.model or "", event.usage)
+            spent = Spent(
+                time, f"{time} {event.usage.tokens}", Product(event.model or ""), event.usage
+            )
             # A helper that takes notes runs after the turn. Its hooks look like the turn's own.
             is_afterword = event.subagent_name and not self.in_turn
             return (spent, Turn(time, "ready")) if is_afterword else (spent,)

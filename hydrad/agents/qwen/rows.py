@@ -6,7 +6,7 @@ from msgspec import Raw, Struct, field
 
 from hydrad.agents.parts import Part
 from hydrad.protocol.bounds import Count, Name, PathText
-from hydrad.sessions.rates import Usage
+from hydrad.spend.rates import Usage
 
 
 class UsageMetadata(Struct, gc=False, rename="camel"):

@@ -4,8 +4,6 @@ from bisect import bisect_left
 
 from msgspec import Struct
 
-from hydrad.system.times import to_seconds
-
 _DAY = 86_400
 
 
@@ -22,6 +20,18 @@ class Usage(Struct, frozen=True, gc=False, array_like=True):
     @property
     def tokens(self) -> int:
         return self.input + self.cache_write + self.cache_read + self.output
+
+
+class Product(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a response was bought as: all that its price depends on, besides its size and time.
+
+    It is stored with each charge, so a new field needs a default.
+    """
+
+    model: str
+    provider: str = ""  # in the client's spelling; empty if the client does not say
+    tier: str = "standard"  # or `fast`, `flex` or `batch`
+    region: str = ""  # where inference had to stay, such as `us`
 
 
 class Rates(Struct, frozen=True, gc=False, array_like=True):
@@ -53,17 +63,18 @@ class Price(Struct, frozen=True, gc=False, array_like=True):
     tariffs: tuple[Tariff, ...]  # the last that applies holds, or else the first
     is_guess: bool = False  # the model has no known price, and these are the dearest rates
     is_own: bool = False  # from the user's registry
+    surcharge: float = 1.0  # on its tokens
 
-    def of(self, usage: Usage, time: str, factor: float = 1.0) -> float:
-        """In dollars. `factor` is a surcharge on its tokens."""
+    def of(self, usage: Usage, at: float) -> float:
+        """Return what `usage` costs at the time `at`, in dollars."""
         tariff = self.tariffs[0]
-        if len(self.tariffs) > 1 and (at := to_seconds(time)) is not None:
+        if len(self.tariffs) > 1:
             for tariff in reversed(self.tariffs):
                 if tariff.applies(at):
                     break
         size = usage.input + usage.cache_write + usage.cache_read
         rates = tariff.tiers[bisect_left(tariff.starts, size)]
-        return usage.searches * rates.search + factor * 1e-6 * (
+        return usage.searches * rates.search + self.surcharge * 1e-6 * (
             usage.input * rates.input
             + (usage.cache_write - usage.cache_write_1h) * rates.cache_write
             + usage.cache_write_1h * rates.cache_write_1h

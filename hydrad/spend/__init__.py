@@ -1,0 +1,1 @@
+"""Money: what a response costs, and the charges that record it. No I/O, and no clock."""

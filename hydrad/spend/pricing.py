@@ -1,0 +1,26 @@
+"""The one rule for what a response costs."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from hydrad.spend.rates import Price, Product, Usage
+
+PriceOf = Callable[[Product], Price]
+# Where a cost comes from. A `guess` is for budgets only: reports show its tokens as unpriced.
+Basis = Literal["user", "client", "free", "list", "guess"]
+
+
+class Cost(Struct, frozen=True, gc=False):
+    usd: float
+    basis: Basis
+
+
+def cost_of(price: Price, usage: Usage, at: float, stated_usd: float | None = None) -> Cost:
+    """Return what a response cost. `stated_usd` is the client's own figure, if it gave one."""
+    if price.is_own:
+        return Cost(price.of(usage, at), "user")
+    if stated_usd is not None and stated_usd > 0:
+        return Cost(stated_usd, "client")
+    return Cost(price.of(usage, at), "guess" if price.is_guess else "list")
