@@ -1,5 +1,6 @@
 """Each model's listing, looked up once and kept in a small file, so the catalogue rarely loads."""
 
+import hashlib
 import re
 import sys
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from msgspec.json import decode, encode
 from hydrad.config import paths
 from hydrad.prices.listing import DEAREST, Listing
 from hydrad.sessions.evidence import LONG_SUFFIX
-from hydrad.spend.rates import Price, Product, Rates, Tariff
+from hydrad.spend.rates import FREE, Price, Product, Rates, Tariff
 from hydrad.system import jsonl
 from hydrad.system.files import Signature, read_document, signature_of, write_atomically
 
@@ -22,6 +23,7 @@ KEPT_ON_DISK = 600
 PREPARING_PATIENCE = 10.0
 
 _DATED = re.compile(r"^(claude-[a-z]+-\d-\d)-\d{8}$")  # such a date never changes the price
+_LOCAL = "ollama", "lmstudio", "llama.cpp", "vllm", "oss"
 
 
 class _Cached(Struct):
@@ -31,8 +33,10 @@ class _Cached(Struct):
 
 
 class PriceBook:
-    def __init__(self, own_rates: Callable[[str], Rates | None]) -> None:
+    def __init__(self, own_rates: Callable[[str], Rates | None], own_digest: str = "") -> None:
         """`own_rates` are the user's, which outrank the catalogue's."""
+        made_from = own_digest, _read(_cache_file()).made_from
+        self.fingerprint = hashlib.sha256(encode(made_from)).hexdigest()[:16]
         self._own_rates = own_rates
         self.price_of = lru_cache(maxsize=1024)(self._price_of)
 
@@ -40,11 +44,15 @@ class PriceBook:
         model = product.model
         if rates := self._own_rates(model):
             return Price((Tariff((rates,)),), is_own=True)
+        if product.is_free or product.provider in _LOCAL or model.endswith((":free", "-free")):
+            return FREE
         known = listing_of(model) if model else Listing()
+        if not known.usual and product.answered_by:
+            known = listing_of(product.answered_by)
         if not known.usual:
             return Price(listing_of(DEAREST).usual, is_guess=True)
         return Price(
-            known.fast if product.tier == "fast" else known.usual,
+            known.fast if product.tier in ("fast", "priority") else known.usual,
             surcharge=1.1 if product.region == "us" else 1.0,
         )
 

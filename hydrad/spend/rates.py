@@ -28,10 +28,16 @@ class Product(Struct, frozen=True, gc=False, omit_defaults=True):
     It is stored with each charge, so a new field needs a default.
     """
 
-    model: str
+    model: str  # the one that the client asked for
     provider: str = ""  # in the client's spelling; empty if the client does not say
-    tier: str = "standard"  # or `fast`, `flex` or `batch`
+    tier: str = "standard"  # in the API's spelling: `fast` or `priority`, `flex`, `batch`, ...
     region: str = ""  # where inference had to stay, such as `us`
+    # The model that the answer names, if that is another. It sets the price if `model` has none,
+    # as when `model` is a gateway's alias.
+    answered_by: str = ""
+    # The reader knows that nothing is paid: its client lists the model as free, or calls a server
+    # on this machine. A free name or a local provider, such as `ollama`, needs no such mark.
+    is_free: bool = False
 
 
 class Rates(Struct, frozen=True, gc=False, array_like=True):
@@ -64,6 +70,7 @@ class Price(Struct, frozen=True, gc=False, array_like=True):
     is_guess: bool = False  # the model has no known price, and these are the dearest rates
     is_own: bool = False  # from the user's registry
     surcharge: float = 1.0  # on its tokens
+    is_free: bool = False
 
     def of(self, usage: Usage, at: float) -> float:
         """Return what `usage` costs at the time `at`, in dollars."""
@@ -81,3 +88,6 @@ class Price(Struct, frozen=True, gc=False, array_like=True):
             + usage.cache_read * rates.cache_read
             + usage.output * rates.output
         )
+
+
+FREE = Price((Tariff((Rates(0, 0, 0, 0, 0),)),), is_free=True)

@@ -32,7 +32,7 @@ class Windows:
         # Where entries share a spelling, it goes to the plainest id, which is the shortest.
         priced = sorted(listed, key=lambda model: len(model.id), reverse=True)
         self._rates = {key: m.price.rates for m in priced if m.price for key in _spellings(m.id)}
-        self.prices = PriceBook(self._own_rates)
+        self.prices = PriceBook(self._own_rates, repr(self._rates))
 
     def prices_like(self, other: "Windows") -> bool:
         return self._rates == other._rates
