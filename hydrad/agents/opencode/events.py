@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from hydrad.agents.api_errors import turn_ended_by
 from hydrad.agents.content import output_size
 from hydrad.agents.opencode.rows import Message, Owner, Part, Row, Tokens, ToolState
-from hydrad.agents.providers import failure
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.agents.tools import call_digest, result_digest
@@ -198,4 +198,4 @@ def _ending(time: str, message: Message, step: Step) -> Turn:
         return Turn(time, "working" if goes_on and not step.was_refused else "ready")
     if error.name == "MessageAbortedError":
         return Turn(time, "ready")
-    return Turn(time, failure(error.data))
+    return turn_ended_by(time, bytes(error.data).decode(errors="replace"))

@@ -1,13 +1,12 @@
 """What the entries of pi's session files say. They form a tree, of which the last is the leaf."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from msgspec.json import Decoder
 
+from hydrad.agents.api_errors import classify, turn_ended_by
 from hydrad.agents.pi.rows import Entry, Message
-from hydrad.agents.providers import failure
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.agents.tools import call_digest, keep_until_result, result_digest
@@ -30,12 +29,6 @@ REMEMBERED_ENTRIES = 500  # after a jump further back, the level waits for the n
 RETRIES = 3
 
 _LABELS = ("description",)
-# The usual errors after which it tries again. It says so only a moment after it has logged them.
-_PASSING = re.compile(
-    rb"overloaded|rate.?limit|\b(?:429|50[0234])\b|(?:connection|network) error|fetch failed|"
-    rb"timed? ?out|terminated",
-    re.IGNORECASE,
-)
 
 
 class EntryReader(Reader, gc=False):
@@ -136,10 +129,11 @@ class EntryReader(Reader, gc=False):
     def _cut_short(self, time: str, response: Message) -> Turn:
         if response.stop_reason == "aborted":
             return Turn(time, "ready")
-        state, error = failure(response.error_message), memoryview(response.error_message)
-        if state == "failed" and self.errors <= RETRIES and _PASSING.search(error):
+        error = bytes(response.error_message).decode(errors="replace")
+        # pi logs that it will retry only a moment after it has logged the error.
+        if self.errors <= RETRIES and classify(error) == "passing":
             return Turn(time, "working", may_be_over=True)
-        return Turn(time, state)
+        return turn_ended_by(time, error)
 
     def _result(self, time: str, message: Message) -> Sequence[Observation]:
         output = message.text.encode()
