@@ -6,6 +6,7 @@ from zlib import crc32
 from msgspec import Raw
 from msgspec.json import Decoder
 
+from hydrad.agents.waits import call_waits
 from hydrad.system import jsonl
 
 MOST_OPEN_CALLS = 64
@@ -14,7 +15,15 @@ _FIELDS = Decoder(dict[str, Raw])
 
 
 def call_digest(name: str, arguments: Raw | bytes, labels: Collection[str] = ()) -> int:
-    """`labels` are the fields in which the model only describes the call."""
+    """Return a checksum of a tool call, which is negative if the call waits for other work.
+
+    `labels` are the fields in which the model only describes the call. They are left out.
+    """
+    digest = _checksum(name, arguments, labels)
+    return ~digest if call_waits(name, arguments) else digest
+
+
+def _checksum(name: str, arguments: Raw | bytes, labels: Collection[str] = ()) -> int:
     start = crc32(name.encode())
     if not labels:
         return crc32(arguments, start)
@@ -30,17 +39,17 @@ def call_digest(name: str, arguments: Raw | bytes, labels: Collection[str] = ())
 
 
 def wait_digest(name: str, arguments: Raw | bytes) -> int:
-    """Of a call that only waits for other work. `Loops` knows it by its sign."""
-    return ~call_digest(name, arguments)
+    """Return the checksum of a call that the reader itself knows to be a wait."""
+    return ~_checksum(name, arguments)
 
 
 def result_digest(result: Raw | bytes | memoryview, after: bytes = b"") -> int:
-    """As of the two joined, but with no copy."""
+    """Return the checksum of `after` followed by `result`, without copying either."""
     return crc32(result, crc32(after))
 
 
 def keep_until_result(open_calls: dict[str, int], call_id: str, digest: int) -> None:
-    """Some calls never get a result, so the oldest make way."""
+    """Remember a call's digest. Some calls never get a result, so the oldest are dropped."""
     open_calls[call_id] = digest
     if len(open_calls) > MOST_OPEN_CALLS:
         del open_calls[next(iter(open_calls))]

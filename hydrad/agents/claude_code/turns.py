@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Raw, Struct
 
-from hydrad.agents.tools import call_digest, wait_digest
+from hydrad.agents.tools import call_digest
 from hydrad.protocol.bounds import EpochSeconds, Name
 from hydrad.sessions.observations import Observation, Quota, Turn, TurnState
 from hydrad.system.times import to_text
@@ -17,7 +17,6 @@ SENT_BACK = "Stop hook feedback"  # the same turn goes on
 
 _LABELLED_TOOLS = frozenset({"Bash", "PowerShell", "Agent", "Task", "Monitor"})
 _LABELS = ("description",)
-_WAITING_TOOLS = frozenset({"TaskOutput", "BashOutput"})
 
 
 class Stage(NamedTuple):
@@ -42,8 +41,6 @@ class QuotaLimits(Struct, gc=False, rename="camel"):
 
 
 def digest_of(name: str, arguments: Raw) -> int:
-    if name in _WAITING_TOOLS:
-        return wait_digest(name, arguments)
     return call_digest(name, arguments, _LABELS if name in _LABELLED_TOOLS else ())
 
 

@@ -21,7 +21,6 @@ from hydrad.sessions.observations import (
     Observation,
     Setup,
     Steps,
-    Tool,
     Turn,
 )
 
@@ -132,7 +131,7 @@ class RolloutReader(Reader):
             call = self.unanswered.pop(item.call_id or "", None)
             if call is None or self.open_turn is False:
                 return result, output
-            return result, output, Tool(time, call, turns.digest_of_output(item.output))
+            return result, output, turns.tool_result(time, call, item.output)
         if kind == "message" and item.role != "assistant":
             said = Input(time, *measure(item.content), prompt=item.role == "user")
             if said.prompt and self.open_turn:  # the user can steer a turn that is under way

@@ -6,15 +6,17 @@ from typing import Annotated
 from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
+from hydrad.agents.codex.scripts import script_waits
 from hydrad.agents.tools import call_digest, result_digest, wait_digest
+from hydrad.agents.waits import may_wait
 from hydrad.protocol.bounds import Count, EpochSeconds, Name
-from hydrad.sessions.observations import Quota, Turn
+from hydrad.sessions.observations import Quota, Tool, Turn
 from hydrad.system import jsonl
 from hydrad.system.times import to_text
 
 ASKING_TOOLS = ("request_user_input",)
 
-_WAITING_TOOLS = "wait", "wait_agent"
+_CODE_MODE = "exec"  # the tool that runs a script, which calls the other tools
 _LABELS = ("justification",)
 _WINDOWS = {300: "five_hour", 10_080: "seven_day"}  # by minutes, and as Claude Code names them
 # A command's output starts with facts that differ each time. One that is still running keeps its
@@ -28,6 +30,7 @@ _VOLATILE_FIRST = re.compile(
     rb'\\"chunk_id\\":\\"\w+\\",\\"wall_time_seconds\\":[\d.e-]+(?=,\\"exit_code\\")'
 )
 _VOLATILE_LAST = re.compile(rb'\\"duration_seconds\\":[\d.]+\}\}"$')
+_SCRIPT_FAILED = b'"Script failed'
 _TEXT = Decoder(str)
 
 
@@ -66,16 +69,25 @@ def ending(time: str, error: object, limits: RateLimits | None) -> Turn:
 
 
 def digest_of(name: str, arguments: Raw) -> int:
-    if name in _WAITING_TOOLS:
-        return wait_digest(name, arguments)
+    """Return the digest of a tool call. `arguments` is usually JSON or a script inside a string."""
     text = bytes(arguments)
-    if b"justification" in text:
-        for unquoted in jsonl.readable(_TEXT, [text]):  # the arguments are JSON inside a string
+    if name == _CODE_MODE:
+        if any(map(script_waits, jsonl.readable(_TEXT, [text]))):
+            return wait_digest(name, text)
+    elif b"justification" in text or may_wait(text):
+        for unquoted in jsonl.readable(_TEXT, [text]):
             return call_digest(name, unquoted.encode(), _LABELS)
     return call_digest(name, text)
 
 
-def digest_of_output(output: Raw) -> int:
+def tool_result(time: str, call: int, output: Raw) -> Tool:
+    """Pair a call's digest with its result's. A script that failed has not waited for anything."""
+    if call < 0 and _SCRIPT_FAILED in bytes(memoryview(output)[:_HEADER]):
+        call = ~call
+    return Tool(time, call, _digest_of_output(output))
+
+
+def _digest_of_output(output: Raw) -> int:
     view = memoryview(output)
     if last := _VOLATILE_LAST.search(view, max(len(view) - _HEADER, 0)):
         view = view[: last.start()]

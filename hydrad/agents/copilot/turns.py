@@ -5,13 +5,12 @@ from msgspec.json import Decoder
 
 from hydrad.agents.content import measure, output_size
 from hydrad.agents.copilot.rows import Data, Result, Row
-from hydrad.agents.tools import call_digest, keep_until_result, result_digest, wait_digest
+from hydrad.agents.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import Input, Observation, Steps, Tool, Turn, TurnState
 from hydrad.system import jsonl
 
 ASKING_TOOLS = "ask_user", "exit_plan_mode"
 
-_WAITING_TOOLS = "read_bash", "read_agent"  # to repeat one of these is no loop
 _LABELS = ("description",)
 _SHELL_ID = b"<shellId: "  # ends a command's output, with a number that rises each time
 _RESULT = Decoder(Result)
@@ -58,10 +57,7 @@ class Turns(Struct, gc=False):
             self.unanswered.clear()
         self.calls += len(requests)
         for call in requests:
-            if call.name in _WAITING_TOOLS:
-                digest = wait_digest(call.name, call.arguments)
-            else:
-                digest = call_digest(call.name, call.arguments, _LABELS)
+            digest = call_digest(call.name, call.arguments, _LABELS)
             keep_until_result(self.unanswered, call.tool_call_id, digest)
         return [Turn(time, "waiting")] if any(x.name in ASKING_TOOLS for x in requests) else []
 
