@@ -17,13 +17,14 @@ from tests.rig.api import SUMMED_UP, Step
 from tests.rig.api.exchange import Usage
 from tests.rig.clients import MARK, Sandbox
 from tests.rig.home import BIN, eventually, unbroken_chains
+from tests.rig.profiles import OLDEST
 
 GOVERNED = [name for name, agent in AGENTS.items() if agent.launcher]
 KINDS = "step", "summary", "aside"
 MODES = ModeName.__args__
 
 
-@pytest.fixture(params=GOVERNED)
+@pytest.fixture(params=[*GOVERNED, *OLDEST])
 def client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         yield sandbox

@@ -13,12 +13,13 @@ import pytest
 
 from tests.rig.api import Api
 from tests.rig.home import ROOT, put
-from tests.rig.profiles import PROFILES
+from tests.rig.profiles import OLDEST, PROFILES
 from tests.rig.profiles.profile import MARK as MARK
 
 MODULES = ROOT / ".clients/node_modules"
 BINARIES = {
     **{profile.program: profile.binary for profile in PROFILES.values()},
+    **{release: profile.binary for release, profile in OLDEST.items()},
     "ccusage": "@ccusage/ccusage-linux-*/bin/ccusage",
     "ccstatusline": "ccstatusline/dist/ccstatusline.js",
 }
@@ -75,10 +76,12 @@ def _node():
 class Sandbox:
     """`enter` is the prefix that runs a command where only the mock can be reached."""
 
-    def __init__(self, home, agent):
-        self.profile = profile = PROFILES[agent]
+    def __init__(self, home, release):
+        """`release` is an agent's name for its pinned client, or a key of OLDEST."""
+        self.profile = profile = (PROFILES | OLDEST)[release]
         client, (node, node_version) = profile.program, _node()
-        require(binary(client), f"{client} is not installed: run `make clients`")
+        installed = binary(release if release in OLDEST else client)
+        require(installed, f"{release} is not installed: run `make clients`")
         require(
             node_version >= profile.node,
             f"{client} needs Node {'.'.join(map(str, profile.node))}: "
@@ -100,7 +103,7 @@ class Sandbox:
         self.project = home.path / "project"
         self.project.mkdir()
         put(home.path / "bin/systemctl", "#!/bin/sh\nexit 1\n").chmod(0o755)  # never the real one
-        (home.path / "bin" / client).symlink_to(binary(client))
+        (home.path / "bin" / client).symlink_to(installed)
         if profile.node:
             (home.path / "bin/node").symlink_to(node)
         self.env = {

@@ -32,3 +32,7 @@ class Pi(Profile):
             "export default (pi) => "
             f'pi.on("tool_call", () => void execSync({json.dumps(command)}));\n',
         )
+
+
+class OldestPi(Pi):
+    binary = "pi-oldest/dist/bundle/cli.js"

@@ -31,3 +31,7 @@ class Qwen(Profile):
 
     def add_own_hook(self, home, command):
         merge_into(home / ".qwen/settings.json", hooks("PreToolUse", command))
+
+
+class OldestQwen(Qwen):
+    binary = "qwen-oldest/cli-entry.js"
