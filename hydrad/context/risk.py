@@ -67,10 +67,20 @@ def risk_without_largest_step(hist: Sequence[int]) -> float:
 
 
 def _walk(level: int, steps: list[int]) -> tuple[float, float]:
-    count, total = len(steps), sum(steps)
-    mu = total / count
-    sigma = math.sqrt(max(count * sum(map(mul, steps, steps)) - total * total, 0)) / count
+    mu, sigma = sum(steps) / len(steps), _sample_deviation(steps)
     return mu, first_passage_prob(EMERGENCY_PCT - level, mu, sigma, RISK_HORIZON)
+
+
+def _sample_deviation(steps: list[int]) -> float:
+    """Return the standard deviation with the divisor n - 1, or 0 for a single step.
+
+    This runs for every model call, and `statistics.stdev` is many times slower.
+    """
+    count, total = len(steps), sum(steps)
+    if count < 2:
+        return 0.0
+    scatter = max(count * sum(map(mul, steps, steps)) - total * total, 0)
+    return math.sqrt(scatter / (count * (count - 1)))
 
 
 def _scaled_erfc(x: float) -> float:

@@ -89,13 +89,18 @@ def test_first_passage_never_raises_and_is_never_nan(d, mu, sigma, horizon):
     assert 0 <= first_passage_prob(d, mu, sigma, horizon) <= 1
 
 
-@given(st.lists(st.integers(1, 100), min_size=2, max_size=12))
-def test_risk_uses_the_mean_and_population_deviation_of_the_increments(history):
+@given(st.lists(st.integers(1, 100), min_size=3, max_size=12))
+def test_risk_uses_the_mean_and_sample_deviation_of_the_increments(history):
     steps = [after - before for before, after in itertools.pairwise(history)]
-    mu, sigma = statistics.mean(steps), statistics.pstdev(steps)
+    mu, sigma = statistics.mean(steps), statistics.stdev(steps)
     burn_rate, risk = risk_from_history(history)
     assert math.isclose(burn_rate, mu)
     assert math.isclose(risk, first_passage_prob(80 - history[-1], mu, sigma, 3), abs_tol=1e-9)
+
+
+def test_one_increment_has_no_deviation():
+    assert risk_from_history([40, 50]) == (10, 1)
+    assert risk_from_history([41, 50]) == (9, 0)
 
 
 def test_fewer_than_two_points_are_no_risk():
