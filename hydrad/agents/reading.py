@@ -27,6 +27,9 @@ class Reader(Struct, gc=False):
 
     subagent: bool = False  # whether the file's owner is one
     blind_responses: int = 0  # responses since the last whose usage could be read
+    # Set for a file of a release that hydrad cannot fully follow. It completes "This file is from",
+    # as in "Some CLI 1.2, which records no usage". `formats.py` tells the user.
+    old_release: str = ""
     read_up_to: str = ""  # the time of its latest row, where hooks have a `logged_at`
 
     def begin(self, path: str) -> None:

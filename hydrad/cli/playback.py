@@ -1,6 +1,5 @@
 """What `hydrad replay` prints of one file, piece by piece."""
 
-import itertools
 import os
 import shutil
 import tempfile
@@ -18,8 +17,9 @@ from msgspec.json import Encoder
 from msgspec.msgpack import Decoder
 
 from hydrad import agents
+from hydrad.agents import formats
 from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Database, Lines, Parsed, Reader
+from hydrad.agents.reading import Parsed
 from hydrad.agents.seen import SeenIds, SeenOnce
 from hydrad.cli.render.events import event_line
 from hydrad.errors import HydradError
@@ -31,15 +31,15 @@ from hydrad.sessions.observations import About, Stated
 from hydrad.sessions.pipeline import Pipeline
 from hydrad.sessions.session import Session
 from hydrad.sources import family, source_for
-from hydrad.sources.interface import Replaced, parse
-from hydrad.sources.lines import inheritance
-from hydrad.sources.tail import CHUNK, Cursor
+from hydrad.sources.interface import Replaced
+from hydrad.sources.lines import LinesSource
+from hydrad.sources.tail import CHUNK
 from hydrad.system import clock
 from hydrad.system.files import as_text, head
 
 ZSTD = b"\x28\xb5\x2f\xfd"  # some clients compress the transcripts that they archive
 
-Chunk = tuple[int, Parsed]  # its size, and what it says
+Chunk = tuple[int, Parsed, str]  # its size, what it says, and the reader's `old_release` by then
 
 _ENCODER = Encoder()  # encodes a batch into one buffer, where orjson takes a page a line
 
@@ -68,7 +68,9 @@ class Playback:
                     from hydrad.cli.pool import in_pool
 
                     chunks = stack.enter_context(in_pool([(1, chunks)], Decoder(Chunk)))
-                yield from (Piece(size, replayed.play(rows)) for size, rows in chunks)
+                for size, rows, old_release in chunks:
+                    replayed.old_release = old_release
+                    yield Piece(size, replayed.play(rows))
         except OSError as error:
             yield Piece(error=os.fsencode(f"{file}: {error.strerror}"))
         except HydradError as error:
@@ -93,24 +95,11 @@ def _open(stack: ExitStack, path: str, playback: Playback) -> tuple["_Replay", I
     agent = agents.writer_of(first_lines)
     who = agent.layout.owner(shown, first_lines) or Identity(Path(shown).stem)
     replayed = _Replay(agent, who, shown, playback)
-    if isinstance(agent.layout, Database):
+    if not isinstance(source := source_for(agent.layout), LinesSource):
         return replayed, _batches(agent, os.path.realpath(file.name))
     reader = agent.reader(subagent=who.parent is not None)
-    reader.begin(path)
-    layout = agent.layout
-    inherited = inheritance(layout, agent.reader, path) if isinstance(layout, Lines) else []
-    return replayed, itertools.chain([(0, inherited)], _chunks(reader, file.fileno()))
-
-
-def _chunks(reader: Reader, fd: int) -> Iterator[Chunk]:
-    cursor, seen, size = Cursor(), SeenOnce(), os.fstat(fd).st_size
-    while cursor.scanned < size:
-        first, start = cursor.lines + 1, cursor.scanned
-        lines = cursor.read(fd, size)
-        if cursor.scanned == start:  # truncated under us
-            break
-        yield cursor.scanned - start, parse(reader, seen, lines, first)
-    yield 0, parse(reader, seen, cursor.rest(fd), cursor.lines + 1)
+    chunks = source.read_all(path, file.fileno(), reader, SeenOnce())
+    return replayed, ((size, rows, reader.old_release) for size, rows in chunks)
 
 
 def _batches(agent: Agent, path: str) -> Iterator[Chunk]:
@@ -121,7 +110,7 @@ def _batches(agent: Agent, path: str) -> Iterator[Chunk]:
             batch = source.read(path, cursor, reader, SeenIds())
         except Replaced:
             raise OSError(0, "a session was deleted meanwhile; try again") from None
-        yield min(CHUNK, left), batch.rows
+        yield min(CHUNK, left), batch.rows, reader.old_release
         if batch.read_to_end:
             return
         left = max(left - CHUNK, 0)
@@ -139,6 +128,7 @@ class _Replay:
         self._owner = self._session_of(owner)
         self._sums: family.Sums = {}
         self._skipped = self._first_skipped = 0
+        self.old_release = ""
 
     def play(self, parsed: Parsed) -> bytes:
         events: list[Message] = []
@@ -180,10 +170,12 @@ class _Replay:
             damage = f"{self._skipped} damaged line(s), the first at line {self._first_skipped}"
             yield Piece(notice=os.fsencode(f"{file}: skipped {damage}"))
         measured = [session for session, _ in self._sessions.values() if session.used is not None]
-        if not measured:
+        if self.old_release:
+            yield Piece(notice=os.fsencode(formats.describe(file, self.old_release)))
+        elif not measured:
             notice = f"{file}: no model call of an agent that hydrad knows is in it"
             yield Piece(notice=os.fsencode(notice))
-        elif not self._as_json:
+        if not self._as_json:
             yield Piece(output=self._playback.lines(map(_summary, measured)))
 
     def _session_of(self, who: Identity) -> tuple[Session, Life]:

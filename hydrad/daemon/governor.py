@@ -7,7 +7,7 @@ from pathlib import Path
 
 import anyio
 
-from hydrad.agents import configuration
+from hydrad.agents import configuration, formats
 from hydrad.agents.windows import SessionWindows
 from hydrad.config.settings import MOST_LOG_FILES, Settings
 from hydrad.daemon.discovery import Discovery
@@ -36,7 +36,7 @@ from hydrad.store.folder import Store
 from hydrad.system import clock
 from hydrad.system.clock import SLICE
 from hydrad.system.files import SAVING, as_text, has_changed, signature_of
-from hydrad.system.health import Health, Problem
+from hydrad.system.health import Health
 from hydrad.windows import Windows
 
 TICK, RESTING_TICK = 1.0, 1.8  # each wake-up is most of what an idle daemon costs
@@ -44,7 +44,6 @@ SUSPENDED = 10.0  # a tick this late means that we were as good as down
 POLLED_A_TICK = 1000
 SAVE_EVERY = 5.0
 PRUNE_EVERY = 60.0
-BLIND_RESPONSES = 3
 KEPT_WHEN_OVER = 10_000  # forgotten sessions' windows, and ended runs
 
 
@@ -264,13 +263,8 @@ class Governor:
 
     def _health(self) -> HealthRecord:
         health, problems = self.health, self.health.problems
-        streams = self.follower.streams.values()
-        if blind := [x.path for x in streams if x.reader.blind_responses >= BLIND_RESPONSES]:
-            message = (
-                f"{len(blind)} transcript(s) have responses but no usage that hydrad can read, "
-                f"such as {as_text(blind[0])}. The client's format may have changed: upgrade hydrad"
-            )
-            problems.append(Problem("format_changed", message))
+        readers = {path: stream.reader for path, stream in self.follower.streams.items()}
+        problems += formats.problems(readers)
         runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
         return {
             "ok": not problems,
@@ -279,7 +273,7 @@ class Governor:
             "incidents": {str(code): count for code, count in health.incidents.items()},
             "skipped_lines": health.skipped_lines,
             "last_skipped": health.last_skipped,
-            "unreadable_transcripts": len(blind),
+            "unreadable_transcripts": len(formats.unreadable(readers)),
             "unlogged_events": health.unlogged_events,
             "catching_up": self.follower.behind,
             "subscribers": len(self.hub),

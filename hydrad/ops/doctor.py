@@ -27,6 +27,7 @@ INOTIFY_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 _NOTHING_TO_DO = "daemon", "check `hydrad status`; what was lost cannot be had back"
 _FIXES = {
     "format_changed": ("transcripts", "upgrade hydrad; until then these sessions raise no events"),
+    "old_client": ("transcripts", "update that client; docs/agents.md names the oldest releases"),
     **dict.fromkeys(("log_gap", "log_unreadable", "store_lost", "entry_lost"), _NOTHING_TO_DO),
 }
 
@@ -174,5 +175,5 @@ def _transcripts(status: Status) -> Iterator[Finding]:
     if skipped := health["skipped_lines"]:
         text = f"{skipped:,} damaged line(s) skipped, the last at {health['last_skipped']}"
         yield Finding("note", "transcripts", f"{text}; a crash leaves one or two")
-    if not (health["unreadable_transcripts"] or skipped):
+    if not (health["unreadable_transcripts"] or skipped or "old_client" in health["problem_codes"]):
         yield Finding("ok", "transcripts", "every line was read")

@@ -49,6 +49,24 @@ class LinesSource(Source[Cursor]):
             unfinished=cursor.offset < cursor.scanned,
         )
 
+    def read_all(
+        self, path: str, fd: int, reader: Reader, seen: SeenIds
+    ) -> Iterator[tuple[int, Parsed]]:
+        """Read a finished file, open as `fd`. Yield the size and the rows of each chunk.
+
+        Unlike `read`, this also takes a last line that lacks its newline.
+        """
+        reader.begin(path)
+        yield 0, inheritance(self._layout, type(reader), path)
+        cursor, size = Cursor(), os.fstat(fd).st_size
+        while cursor.scanned < size:
+            first, start = cursor.lines + 1, cursor.scanned
+            lines = cursor.read(fd, size)
+            if cursor.scanned == start:  # truncated under us
+                break
+            yield cursor.scanned - start, parse(reader, seen, lines, first)
+        yield 0, parse(reader, seen, cursor.rest(fd), cursor.lines + 1)
+
 
 def inheritance(layout: Lines, reader: type[Reader], path: str) -> Parsed:
     """What a session brings along into a new file."""

@@ -18,6 +18,7 @@ Code = Literal[
     "folder_unreadable",
     "source_unreadable",
     "format_changed",
+    "old_client",
     "clients_refused",
     "log_unwritable",
     "history_unwritable",
