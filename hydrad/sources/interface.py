@@ -97,7 +97,7 @@ def _salvage(reader: Reader, seen: SeenIds, line: bytes, number: int) -> Parsed:
     if line.isspace():
         return []
     # A crash leaves NULs where a write was lost; the next record follows on the same line.
-    lost, nuls, rest = line.rpartition(b"\0")
+    lost, nuls, rest = jsonl.without_nan(line).rpartition(b"\0")
     rows = list(jsonl.readable(reader.decoder, (lost.strip(b"\0"), rest) if nuls else (rest,)))
     damage: Parsed = [(number, None)] if nuls or not rows else []
     return damage + [(number, found) for row in rows if (found := reader.read(row, seen))]

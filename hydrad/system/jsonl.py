@@ -18,6 +18,7 @@ _ESCAPES = re.compile(
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 _DEEPEST = 64  # far below anything that a reader looks at
 
 
@@ -47,6 +48,13 @@ def without_comments(data: bytes) -> bytes:
     for pattern in _STRING_OR_COMMENT, _STRING_OR_LAST_COMMA:
         data = pattern.sub(lambda token: token[1] or b" ", data)
     return data
+
+
+def without_nan(data: bytes) -> bytes:
+    """Replace NaN and Infinity, which are not JSON, with null, so that the rest can be read."""
+    if b"NaN" not in data and b"Infinity" not in data:
+        return data
+    return _STRING_OR_NAN.sub(lambda token: token[1] or b"null", data)
 
 
 def _flattened(data: bytes) -> bytes:
