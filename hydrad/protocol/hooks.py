@@ -75,6 +75,8 @@ class HookEvent(Struct, frozen=True):
     quota: tuple[QuotaSighting, ...] = ()
     started_by: str | None = None  # the session above it, where `depth` is only a lower bound
     logged_at: str = ""  # a client that writes late is up to date once it has a row of this time
+    is_limited: bool = False  # a usage limit has ended the turn, or the client is waiting one out
+    resets_at: str | None = None  # when that limit ends
 
 
 class Action(Enum):

@@ -78,7 +78,7 @@ class Activity(Struct, gc=False):
 
     def hear_hook(self, event: HookEvent, at: float) -> bool:
         """False if the hook says nothing of the turn."""
-        state = _TURN_AFTER.get(event.occasion)
+        state = "limited" if event.is_limited else _TURN_AFTER.get(event.occasion)
         if event.occasion is Occasion.EXITED and event.who.parent:
             state = "ready"
         if state is None:
@@ -87,7 +87,7 @@ class Activity(Struct, gc=False):
             self.in_background = event.leaves_work
         if state in ("ready", "failed"):
             self.awaits_row = False
-        turn = Turn(to_text(at), "waiting" if event.asks else state)
+        turn = Turn(to_text(at), "waiting" if event.asks else state, event.resets_at)
         if self.logged is None or _seconds(self.logged) <= at:
             self.hooked = turn
         self.moved(turn.time)
