@@ -166,10 +166,10 @@ class _Replay:
         return self._playback.lines(map(event_line, events))
 
     def finish(self, file: str) -> Iterator[Piece]:
-        if self._skipped:
+        measured = [session for session, _ in self._sessions.values() if session.used is not None]
+        if self._skipped and measured:  # otherwise it is more likely another program's file
             damage = f"{self._skipped} damaged line(s), the first at line {self._first_skipped}"
             yield Piece(notice=os.fsencode(f"{file}: skipped {damage}"))
-        measured = [session for session, _ in self._sessions.values() if session.used is not None]
         if self.old_release:
             yield Piece(notice=os.fsencode(formats.describe(file, self.old_release)))
         elif not measured:
