@@ -6,6 +6,7 @@ for both.
 """
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 from hydrad.sessions.observations import Turn
@@ -15,6 +16,7 @@ ErrorKind = Literal["usage_limit", "passing", "other"]
 
 LONGEST_THROTTLE = 300  # seconds; a longer stated wait is a usage limit
 _LONGEST_WAIT = 400 * 86_400
+_CLAUDE_PLAN = "anthropic-ratelimit-unified"  # the prefix of a subscription's headers
 _SEARCHED_CHARACTERS = 8000  # an error can hold a whole web page
 
 
@@ -90,8 +92,24 @@ def reset_time(text: str, time: str) -> str | None:
     return to_text(logged + wait) if wait is not None and logged else None
 
 
-def turn_ended_by(time: str, text: str, status: int | None = None) -> Turn:
+def limit_in_headers(headers: Mapping[str, str], time: str) -> Turn | None:
+    """Return a `limited` turn if the headers of an HTTP 429 show a usage limit."""
+    if headers.get(f"{_CLAUDE_PLAN}-status") == "rejected":
+        reset = headers.get(f"{_CLAUDE_PLAN}-reset", "")
+        if re.fullmatch(r"[0-9]{10}", reset):
+            return Turn(time, "limited", to_text(int(reset)))
+    delay = f"retry after {headers.get('retry-after', '')}s"
+    if (_stated_wait(delay) or 0) > LONGEST_THROTTLE:
+        return Turn(time, "limited", reset_time(delay, time))
+    return None
+
+
+def turn_ended_by(
+    time: str, text: str, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> Turn:
     """Return the state of a turn that the client has given up on after this error."""
+    if status == 429 and headers and (limited := limit_in_headers(headers, time)):
+        return limited
     if classify(text, status) == "usage_limit":
         return Turn(time, "limited", reset_time(text, time))
     return Turn(time, "failed")

@@ -10,8 +10,10 @@ from hydrad.config.settings import Settings, load_settings
 from hydrad.windows import Windows
 
 
-def files() -> tuple[Path, Path]:
-    return paths.settings_file(), user_registry()
+def files() -> list[Path]:
+    """Return the files after whose change `read` and `roots` must be called again."""
+    clients = (path for x in AGENTS.values() for path in x.layout.settings_files(x.home))
+    return [paths.settings_file(), user_registry(), *clients]
 
 
 def read_settings() -> Settings:
@@ -27,4 +29,5 @@ def read(forced_window: int | None = None) -> tuple[Settings, Windows]:
 def roots(settings: Settings) -> dict[str, Agent]:
     """Each folder that is watched, and the agent that writes there."""
     added = {root: AGENTS[name] for name, folders in settings.roots.items() for root in folders}
-    return {str(agent.root): agent for agent in AGENTS.values()} | added
+    moved = {str(root): x for x in AGENTS.values() for root in x.layout.more_roots(x.home)}
+    return moved | {str(agent.root): agent for agent in AGENTS.values()} | added

@@ -1,8 +1,9 @@
-"""The size of message content. The text itself goes no further than this."""
+"""The size of message content, and its stated cost. The text itself goes no further than this."""
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
+from hydrad.spend.pricing import MOST_STATED_USD
 from hydrad.system import jsonl
 
 _BRACKET, _QUOTE = b'["'
@@ -46,3 +47,12 @@ def output_size(response: Raw) -> int:
     if not response or memoryview(response)[0] != _QUOTE:
         return len(response)
     return len(jsonl.decode(_TEXT, bytes(response)).encode())
+
+
+def stated_dollars(figure: Raw) -> float | None:
+    """Return the cost that a client wrote; None unless it is a sensible number above 0."""
+    try:
+        usd = float(figure)
+    except ValueError:
+        return None
+    return usd if 0 < usd <= MOST_STATED_USD else None

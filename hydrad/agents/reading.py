@@ -57,6 +57,14 @@ class Layout(ABC):
         """The folder that holds its files."""
         return home / self.folder
 
+    def more_roots(self, home: Path) -> list[Path]:
+        """Return the folders besides `root` to which the client's settings send its files."""
+        return []
+
+    def settings_files(self, home: Path) -> list[Path]:
+        """Return the files that `more_roots` reads."""
+        return []
+
     @abstractmethod
     def owner(self, path: str, head: Iterable[bytes]) -> Identity | None:
         """Whose file this is; None if too little is written to tell, or it has no one owner."""
@@ -104,16 +112,25 @@ class LevelFile(Document):
 
 
 class Database(Layout):
-    """One SQLite file with a log of many sessions. Only `recent` may scan a table."""
+    """An SQLite file that logs many sessions. Only `recent` and `releases` may scan a table."""
 
     changes: str  # selects (position, unique id, session) for the log from position `?` on
     last_change: str  # the same for its last entry only
     recent: str  # selects the sessions that have written since the time `?`, the newest first
     rows: str  # selects (position, number, JSON row) for `:session`, from its row `:number` on
+    releases: str  # like `recent`, but it selects (session, the version of its client)
 
     @property
     @abstractmethod
     def file_name(self) -> str: ...
+
+    def matches(self, file_name: str) -> bool:
+        """Return whether a file in the root is one of the agent's databases."""
+        return file_name == self.file_name
+
+    def old_release(self, version: str) -> str:
+        """Return `Reader.old_release` for a session of this release that is not in the log."""
+        return ""
 
     def wrote(self, head: Iterable[bytes]) -> bool:
         return next(iter(head), b"").startswith(b"SQLite format 3\0")

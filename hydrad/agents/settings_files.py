@@ -4,11 +4,19 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar, cast
 
 from hydrad.agents.sizing import Reduce
 from hydrad.system import jsonl
-from hydrad.system.files import Signature, has_changed, read_document, read_settings, signature_of
+from hydrad.system.files import (
+    Signature,
+    has_changed,
+    read_document,
+    read_settings,
+    settings_in,
+    signature_of,
+)
 
 T = TypeVar("T")
 Key = tuple[str, Reduce[object]]
@@ -63,6 +71,29 @@ class CachedFiles:
         if folder not in self._repositories:
             self._repositories[folder] = _repository(folder)
         return self._repositories[folder]
+
+
+class _CurrentFiles(CachedFiles):
+    """Checks a file for changes at each read. Readers use it, as they get no call to `refresh`."""
+
+    def read(self, path: str, reduce: Reduce[T], comments: bool = False) -> T | None:
+        if (signature := signature_of(path)) is None:
+            return None
+        return cast(T | None, _read_version(path, signature, reduce, comments))
+
+    def repository(self, folder: str) -> str | None:
+        return _repository(folder)
+
+
+CURRENT_FILES = _CurrentFiles()
+
+
+@lru_cache(maxsize=64)
+def _read_version(
+    path: str, signature: Signature, reduce: Reduce[object], comments: bool
+) -> object:
+    """Return what `reduce` makes of a file. `signature` is only part of the cache's key."""
+    return reduce(settings_in(path, comments))
 
 
 def _load(file: _File, path: str, reduce: Reduce[object]) -> bool:

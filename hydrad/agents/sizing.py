@@ -111,3 +111,8 @@ def table_at(document: object, *keys: str) -> dict[str, Any]:
 def count_at(document: object, key: str) -> int | None:
     value = table_at(document).get(key)
     return value if type(value) is int and 0 <= value <= LARGEST else None
+
+
+def text_at(document: object, key: str) -> str:
+    value = table_at(document).get(key)
+    return value if isinstance(value, str) else ""

@@ -7,7 +7,7 @@ otherwise. So neither the start nor a write costs more beside a long history.
 import os
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from msgspec import Struct
 from hydrad.agents.reading import Database, Parsed, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.sources.interface import Batch, OneFileSource, Replaced, parse
+from hydrad.sources.scan import Folders
 from hydrad.sources.tail import CHUNK
 from hydrad.system.files import Signature, open_regular, signature
 
@@ -54,8 +55,24 @@ class DatabaseSource(OneFileSource[Position]):
     def file_name(self) -> str:
         return self._layout.file_name
 
+    def discover(self, folder: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
+        try:
+            names = os.listdir(folder)
+        except (OSError, ValueError):
+            return
+        for name in filter(self._layout.matches, names):
+            with suppress(OSError):
+                yield (path := f"{folder}/{name}"), os.stat(path)
+
+    def file_behind(self, root: str, changed: str) -> str | None:
+        folder, _, name = (path := changed.removesuffix("-wal")).rpartition("/")
+        return path if folder == root and self._layout.matches(name) else None
+
     def watched(self, root: str) -> list[str]:
-        """Not the folder: a watch takes in all below it, which can be whole checkouts."""
+        """Return the usual database and its log. Any other is watched once it has been found.
+
+        A watch on the folder would cover everything below it, which can be whole checkouts.
+        """
         return [f"{root}/{self.file_name}", f"{root}/{self.file_name}-wal"]
 
     def signature(self, path: str) -> Signature | None:
@@ -85,8 +102,12 @@ class DatabaseSource(OneFileSource[Position]):
         look_again = max(age, FIRST_LOOK) if -SETTLING < age < SETTLING else None
         try:
             with _snapshot(path) as database:
-                self._find_news(database, cursor)
-                rows = self._take_rows(database, cursor)
+                if cursor.newest is None or reader.old_release:
+                    reader.old_release = self._old_release(database, cursor.since)
+                rows = []
+                if self._has_log(database) or not self._old_release(database, 0):
+                    self._find_news(database, cursor)
+                    rows = self._take_rows(database, cursor)
         except OSError:
             if look_again is None:
                 raise
@@ -98,6 +119,26 @@ class DatabaseSource(OneFileSource[Position]):
         if cursor.due:
             return Batch(parsed, grew, None, written_at)
         return Batch(parsed, grew, current, written_at, look_again=look_again)
+
+    def _has_log(self, database: "Connection") -> bool:
+        try:
+            database.execute(self._layout.last_change).close()
+        except database.OperationalError as error:
+            if "no such table" not in str(error):
+                raise
+            return False
+        return True
+
+    def _old_release(self, database: "Connection", since: float) -> str:
+        """Describe the older release, if any, that has written a session which the log lacks."""
+        layout, has_log = self._layout, self._has_log(database)
+        for session, version in database.execute(layout.releases, [since]).fetchall():
+            release = layout.old_release((version or b"").decode(errors="replace")[:100])
+            if release and isinstance(session, bytes):
+                asked = {"session": session.decode(errors="replace"), "number": 0}
+                if not has_log or not database.execute(layout.rows, asked).fetchone():
+                    return release
+        return ""
 
     def _find_news(self, database: "Connection", cursor: Position) -> None:
         layout, changes = self._layout, []

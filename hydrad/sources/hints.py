@@ -217,6 +217,8 @@ class FileEvents:
     def _read(self, fd: int) -> None:
         hints: Hints = {}
         for watch, mask, _, name in parse_events(os.read(fd, BYTES_A_TURN)):
+            if mask == flags.ATTRIB and name.endswith("-wal"):
+                continue  # our own reading of a database causes it, so it would never end
             for folder in list(self._paths.get(watch, ())):
                 path = f"{folder.rstrip('/')}/{name}" if name else folder
                 hints[path] = bool(mask & flags.ISDIR and mask & (_CAME | flags.ATTRIB))

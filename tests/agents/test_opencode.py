@@ -1,6 +1,7 @@
 """OpenCode's events, settings and plugin: the client's own, and each known trap."""
 
 import json
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from hydrad.agents.opencode import AGENT
 from hydrad.errors import CannotGovern
 from hydrad.protocol.hooks import Identity, Occasion
-from tests.rig.home import FIXTURES, put
+from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.opencode import Database, now, step, tool
 from tests.rig.replay import pick, replay_file
 
@@ -101,6 +102,121 @@ def test_a_question_waits(database):
 def test_the_clients_price_stands_in_where_we_have_none(database, cost, unpriced):
     database.step("s", 9000, model="own/homemade", cost=cost)
     assert pick(records(database)[-1]["spend"], "usd", "unpriced") == (cost, unpriced)
+
+
+def from_case(name, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as sql:
+        sql.executescript((FIXTURES / f"cases/opencode-{name}.sql").read_text())
+    return path
+
+
+@pytest.mark.parametrize(("case", "usd"), [("gateway-price", 0.0885), ("free-model", 0)])
+def test_a_response_costs_what_opencode_says(case, usd):
+    events = replay_file(from_case(case, Path.home() / "opencode.db"))
+    spend = [event for event in events if event["type"] == "observation"][-1]["spend"]
+    assert pick(spend, "usd", "unpriced") == (pytest.approx(usd), 0)
+
+
+@pytest.mark.parametrize("cost", [-5, "1", {}, None, float("nan"), float("inf")])
+def test_an_unusable_cost_gives_way_to_the_list_price(database, cost):
+    database.step("s", 100_000, cost=cost)
+    assert pick(records(database)[-1]["spend"], "tokens", "usd") == (
+        100_000,
+        pytest.approx(0.10004),
+    )
+
+
+FREE = {"models": {"m": {"cost": {"input": 0, "output": 0}}}}
+PAID = {"models": {"m": {"cost": {"input": 1, "output": 2}}}}
+LOCAL = {"options": {"baseURL": "http://127.0.0.1:1234/v1"}, "models": {"m": {}}}
+
+
+@pytest.mark.parametrize(
+    ("fetched", "own", "unpriced"),
+    [(FREE, {}, 0), (PAID, FREE, 0), ({}, LOCAL, 0), (FREE, PAID, 9000), ({}, {}, 9000)],
+)
+def test_its_catalogue_and_settings_say_whether_a_cost_of_0_is_true(
+    database, fetched, own, unpriced
+):
+    put(Path.home() / ".cache/opencode/models.json", {"p": fetched})
+    put(Path.home() / "project/opencode.json", {"provider": {"p": own}})
+    database.start("s", cwd=str(Path.home() / "project"))
+    database.step("s", 9000, model="p/m")
+    assert pick(records(database)[-1]["spend"], "usd", "unpriced") == (0, unpriced)
+
+
+@pytest.mark.parametrize(
+    ("model", "cost", "expected"),
+    [
+        ("openai/gpt-5.5", 0.1, (1_050_000, 902_000)),
+        ("openai/gpt-5.5-fast", 0.1, (1_050_000, 902_000)),
+        ("openai/gpt-5.5", 0, (400_000, 252_000)),  # on a ChatGPT plan
+        ("github-copilot/gpt-5.5", 0, (200_000, 108_000)),
+    ],
+)
+def test_the_window_depends_on_who_serves_the_model(database, model, cost, expected):
+    api = {
+        "limit": {"context": 1_050_000, "input": 922_000},
+        "experimental": {"modes": {"fast": 1}},
+    }
+    copilot = {"limit": {"context": 200_000, "input": 128_000}}
+    fetched = {"openai": api, "github-copilot": copilot}
+    catalogue = {name: {"models": {"gpt-5.5": entry}} for name, entry in fetched.items()}
+    put(Path.home() / ".cache/opencode/models.json", catalogue)
+    for used in 9000, 9100:
+        database.step("s", used, model=model, cost=cost)
+    assert {pick(record, "window", "compacts_at") for record in records(database)} == {expected}
+
+
+def test_the_users_shell_command_leaves_the_session_ready(database):
+    database.step("s", 9000)
+    begun, result, _, ended = step(9000, now(), [tool()], finish=None)
+    database.write("s", [begun, ended, result])  # in this order, and with no usage
+    assert records(database)[-1]["activity"] == "ready"
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({"x-ratelimit-reset": "usage limit"}, ("failed", None)),
+        (
+            {
+                "anthropic-ratelimit-unified-status": "rejected",
+                "anthropic-ratelimit-unified-reset": "1893456000",
+            },
+            ("limited", "2030-01-01T00:00:00.000Z"),
+        ),
+    ],
+)
+def test_an_errors_headers_can_show_a_limit(database, headers, expected):
+    database.step("s", 9000)
+    data = {"message": "Too many requests", "statusCode": 429, "responseHeaders": headers}
+    database.step("s", 9000, error={"name": "APIError", "data": data})
+    assert pick(records(database)[-1], "activity", "resets_at") == expected
+
+
+@pytest.mark.parametrize(
+    ("seconds", "message", "expected"),
+    [
+        (14_400, "Too Many Requests", (True, "1970-01-01T04:00:00.000Z")),
+        (20, "Usage limit reached", (True, "1970-01-01T00:00:20.000Z")),
+        (2, "Free usage exceeded", (True, None)),  # its own backoff, which says nothing of a reset
+        (20, "Too Many Requests", (False, None)),
+    ],
+)
+def test_a_wait_for_a_reset_is_a_limit_and_a_throttle_is_none(seconds, message, expected):
+    retry = {"at": 0, "next": seconds * 1000, "attempt": 1, "message": message}
+    told = {"event": "session.status", "lineage": ["s"], "retry": retry}
+    event = AGENT.dialect.read(json.dumps(told).encode(), False)
+    assert (event.is_limited, event.resets_at) == expected
+
+
+def test_the_database_of_another_channel_is_found(home):
+    home.serve()
+    path = from_case("channel", home.path / ".local/share/opencode/opencode-local.db")
+    assert eventually(lambda: home.session("ses_1"))["spend"]["usd"] == 0.105
+    assert replay_file(path.parent)[-1]["session"] == "ses_1"
 
 
 LIMIT = {"context": 400_000, "input": 272_000, "output": 128_000}

@@ -7,12 +7,16 @@ from pathlib import Path
 import pytest
 
 from hydrad.agents.pi import AGENT
+from hydrad.agents.seen import SeenIds
 from hydrad.errors import CannotGovern
-from tests.rig.home import FIXTURES, put
+from hydrad.sessions.observations import Spent
+from hydrad.sources.interface import parse
+from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.replay import pick, replay_file
 from tests.rig.transcripts import lines
 
 CAPTURE = FIXTURES / "agents/pi"
+CASES = FIXTURES / "cases"
 TIME = "2027-01-02T12:00:00.000Z"
 
 
@@ -96,11 +100,119 @@ def same_call():
         ([error("529 overloaded")] * 3, "working"),
         ([error("529 overloaded")] * 4, "failed"),
         ([error("429 Monthly usage limit reached")], "limited"),
+        ([error("429 usage limit"), {"type": "context_edit", "targetId": "1"}], "limited"),
+        ([error("429 Quota exceeded for requests per minute")], "failed"),  # pi never retries it
+        (
+            [response(9000, "toolUse", content=[{"type": "toolCall", "name": "question"}])],
+            "waiting",
+        ),
         ([error("odd"), {"type": "context_edit", "targetId": "1"}], "working"),
     ],
 )
 def test_activity(entries, activity):
     assert pick(last(response(9000), *entries), "used", "activity") == (9000, activity)
+
+
+@pytest.mark.parametrize(
+    ("case", "activity"), [("no-quota", "limited"), ("false-limit", "working")]
+)
+def test_a_spent_budget_is_a_limit_and_an_outage_is_none(case, activity):
+    assert records(CASES / f"pi-{case}.jsonl")[-1]["activity"] == activity
+
+
+@pytest.mark.parametrize(
+    ("case", "usd"),
+    [("fast-id", 0.44), ("bedrock-region", 0.1375), ("deepseek-peak", 0.04437), ("free-model", 0)],
+)
+def test_a_response_costs_what_pi_says(case, usd):
+    spend = records(CASES / f"pi-{case}.jsonl")[-1]["spend"]
+    assert pick(spend, "usd", "unpriced") == (pytest.approx(usd), 0)
+
+
+@pytest.mark.parametrize("cost", [-5, "1", [1], None, *({"total": x} for x in (-5, "1", {}, None))])
+def test_an_unusable_cost_gives_way_to_the_list_price(cost):
+    spend = last(response(100_000, usage={"input": 100_000, "cost": cost}))["spend"]
+    assert pick(spend, "tokens", "usd") == (100_000, pytest.approx(0.1))
+
+
+@pytest.mark.parametrize("total", ["NaN", "-Infinity", "1e999"])
+def test_a_cost_that_is_no_number_leaves_the_row_readable(total):
+    text = (CASES / "pi-bedrock-region.jsonl").read_text().replace("0.1375", total)
+    spend = records(put(Path.home() / "s.jsonl", text))[-1]["spend"]
+    assert (spend["tokens"], spend["usd"] > 0.1) == (21_000, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "is_free"),
+    [
+        ("homemade", {"models": [{"id": "homemade", "cost": {"input": 0, "output": 0}}]}, True),
+        ("homemade", {"baseUrl": "http://localhost:11434/v1"}, True),
+        ("homemade", {"baseUrl": "http://192.168.1.7:8080", "models": [{"id": "homemade"}]}, True),
+        ("homemade", {"models": [{"id": "homemade"}]}, False),
+        ("homemade", {"baseUrl": "http://localhost:4000/v1"}, False),  # may be a proxy
+        ("homemade", {"baseUrl": "https://example.com:8080/v1"}, False),
+        ("homemade", {"baseUrl": "http://[:bad"}, False),
+        ("claude-haiku-4-5", {"baseUrl": "http://localhost:8080"}, False),
+        ("auto", {"models": [{"id": "auto", "cost": {"input": 0, "output": 0}}]}, False),
+    ],
+)
+def test_the_users_settings_say_whether_a_cost_of_0_is_true(model, provider, is_free):
+    put(Path.home() / ".pi/agent/models.json", {"providers": {"mine": provider}})
+    spend = last(response(9000, model=f"mine/{model}"))["spend"]
+    assert (pick(spend, "usd", "unpriced") == (0, 0)) == is_free
+
+
+def test_a_gateways_alias_is_priced_as_the_model_that_answered():
+    answer = response(100_000, model="gateway/team-default", responseModel="claude-haiku-4-5")
+    assert pick(last(answer)["spend"], "usd", "unpriced") == (pytest.approx(0.1), 0)
+
+
+def test_a_key_is_the_same_at_each_reading_and_differs_between_responses():
+    def keys(session):
+        entries = ({"id": id, "timestamp": TIME, **response(9000, responseId="r")} for id in "ab")
+        rows = [json.dumps(row).encode() for row in ({"type": "session", "id": session}, *entries)]
+        parsed = parse(AGENT.reader(), SeenIds(), rows, 1)
+        return [x.key for _, found in parsed for x in found if isinstance(x, Spent)]
+
+    assert keys("s") == keys("s")
+    assert len({*keys("s"), *keys("t")}) == 4
+
+
+@pytest.mark.parametrize("case", ["codex-window", "retired-model"])
+def test_a_chatgpt_plan_has_its_own_window(case):
+    record = records(CASES / f"pi-{case}.jsonl")[-1]
+    assert pick(record, "window", "pct", "window_source") == (272_000, 83, "assumed")
+
+
+def test_with_an_api_key_pi_keeps_below_openais_higher_price():
+    assert last(response(9000, model="openai/gpt-5.5"))["window"] == 272_000
+
+
+def test_an_extensions_log_among_the_sessions_is_no_session_and_no_problem(home):
+    folder, session = home.path / ".pi/agent/sessions/--p--", CASES / "pi-fast-id.jsonl"
+    log = put(folder / "r9_transcript.jsonl", (CASES / "pi-debug_transcript.jsonl").read_text() * 3)
+    put(folder / "output.jsonl", lines({"type": "session", "id": "copy"}, {"type": "agent_start"}))
+    put(folder / "s.jsonl", session.read_text())
+    home.serve()
+    [found] = eventually(lambda: home.client.status()["sessions"])
+    assert found["path"] == str(folder / "s.jsonl")
+    assert pick(home.health(), "problems", "skipped_lines") == ([], 0)
+    said = home.run("hydrad", "replay", log).stderr
+    assert ("no model call" in said, "damaged" in said, "upgrade" in said) == (True, False, False)
+
+
+def test_the_session_dir_setting_is_followed_as_soon_as_it_is_made(home):
+    home.serve()
+    put(home.path / ".pi/agent/settings.json", {"sessionDir": "~/chats"})
+    put(home.path / "chats/s.jsonl", (CASES / "pi-fast-id.jsonl").read_text())
+    [found] = eventually(lambda: home.client.status()["sessions"])
+    assert pick(found, "agent", "used") == ("pi", 51_000)
+
+
+@pytest.mark.parametrize("folder", [".pi/sessions", 5, "/a\0b"])
+def test_a_session_dir_that_names_no_one_folder_is_not_watched(folder):
+    put(Path.home() / ".pi/agent/settings.json", {"sessionDir": folder})
+    assert AGENT.layout.more_roots(AGENT.home) == []
 
 
 OVERRIDE = {"providers": {"p": {"modelOverrides": {"m": {"contextWindow": 50_000}}}}}

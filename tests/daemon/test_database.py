@@ -113,3 +113,14 @@ def test_a_database_in_another_folder_is_followed_through_roots(home):
         home.serve()
         other.step("s", 11_000)
         assert figures(home, "s") == (11_000, 20_000)
+
+
+@pytest.mark.parametrize("change", ["DROP TABLE event", "DELETE FROM event"])
+def test_a_release_that_logs_no_events_is_named_while_it_is_in_use(home, database, change):
+    database.step("s", 20_000)
+    database.sql.executescript(f"{change}; UPDATE session SET version = '1.3.0'")
+    assert "is from OpenCode 1.3.0" in home.run("hydrad", "replay", database.path).stderr
+    home.serve()
+    eventually(lambda: home.health()["problem_codes"] == ["old_client"])
+    database.sql.executescript("UPDATE session SET time_updated = 0")
+    eventually(lambda: home.health()["problem_codes"] == [])

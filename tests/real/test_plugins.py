@@ -110,3 +110,27 @@ def test_a_pi_that_its_subagent_extension_starts_shares_the_budget(home, pi, lim
     pi.api.script(main=[delegate], sub=marks(pi))
     done = governed(pi, *limit)
     assert (done.returncode, pi.tools_run()) == (123, 3), done.stderr
+
+
+def test_opencode_from_another_channel_is_held_to_a_budget(home, opencode):
+    """The user's plugins load first, so this one hides the variable that stands for the channel."""
+    hider = "export const Hide = async () => (delete process.env.OPENCODE_DB, {});"
+    put(home.path / ".config/opencode/plugins/own.js", hider)
+    real = (wrapper := home.path / "bin/opencode").resolve()
+    wrapper.unlink()
+    put(wrapper, f'#!/bin/sh\nOPENCODE_DB=opencode-local.db exec {real} "$@"\n').chmod(0o755)
+    opencode.api.script(main=marks(opencode))
+    done = governed(opencode, "--max-tokens", "50k")
+    assert (done.returncode, opencode.tools_run()) == (123, 3), done.stderr
+
+
+def test_pi_tells_a_reset_that_only_the_headers_state(home, pi):
+    plan = "anthropic-ratelimit-unified"
+    headers = {f"{plan}-status": "rejected", f"{plan}-reset": 1_893_456_000}
+    put(home.path / ".pi/agent/settings.json", {"retry": {"baseDelayMs": 10}})
+    refusal = Step(status=429, text="Too many requests", headers=headers)
+    pi.api.script(main=[Step([pi.profile.shell()]), *[refusal] * 4])
+    home.serve()
+    governed(pi)
+    last = home.events("activity")[-1]
+    assert (last["to"], last["resets_at"]) == ("limited", "2030-01-01T00:00:00.000Z")

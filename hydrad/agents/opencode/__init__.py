@@ -23,7 +23,7 @@ AGENT = Agent(
     support=Support(
         "1.19.5",
         hides="A response's usage until its tools have ended; titles and aborted requests; "
-        "which cache writes last an hour",
+        "which cache writes last an hour; without its plugin, a wait for a limit's reset",
     ),
     dialect=Hooks(),
     launcher=PluginLauncher(),

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.api_errors import turn_ended_by
-from hydrad.agents.content import output_size
+from hydrad.agents.content import output_size, stated_dollars
+from hydrad.agents.opencode import catalogue, errors
 from hydrad.agents.opencode.rows import Message, Owner, Part, Row, Tokens, ToolState
+from hydrad.agents.opencode.window import CHATGPT_PLAN
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.agents.tools import call_digest, result_digest
@@ -46,6 +47,7 @@ class Step(Struct, gc=False, omit_defaults=True):
     created: float
     model: str
     is_summary: bool
+    provider: str = ""
     is_over: bool = False
     calls: int = 0
     was_refused: bool = False
@@ -57,6 +59,7 @@ class Conversation(Struct, gc=False):
 
     time: str = ""
     model: str = ""  # with its provider
+    is_on_plan: bool = False  # OpenAI's latest response was paid for by a ChatGPT plan
     prompt: str = ""  # the id of the latest one; earlier ones are written again and again
     prompted_at: float = 0
     steps: dict[str, Step] = {}  # by their messages' ids
@@ -76,23 +79,25 @@ class Conversation(Struct, gc=False):
         found: list[Observation] = []
         if is_copy:
             self._at(message.time.completed or created)
-            found += self._use_model(message, owner)
+            found += self._use_model(message.provider, message.model, owner)
+            if message.tokens and message.tokens.output:
+                found += self._note_plan(message.provider, message.model, message.cost, owner)
             found += self._context(message.id, message.tokens, message.summary is True)
             return [*found, Turn(self.time, "ready")]
         if (step := self.steps.get(message.id)) is None:
             if any(created < other.created for other in list(self.steps.values())[:1]):
                 return NOTHING
-            step = Step(created, message.model, message.summary is True)
+            step = Step(created, message.model, message.summary is True, message.provider)
             self.steps = dict([*list(self.steps.items())[1 - OPEN_STEPS :], (message.id, step)])
-            # A summary may be written by another model than the session works with.
-            found += () if step.is_summary else self._use_model(message, owner)
+            if not step.is_summary:  # a summary may be written by another model
+                found += self._use_model(step.provider, step.model, owner)
             found.append(Turn(self._at(created), "working"))
         if message.time.completed is not None and not step.is_over:
             step.is_over = True
             found.append(_ending(self._at(message.time.completed), message, step))
         return found
 
-    def part(self, part: Part, at: object) -> Sequence[Observation]:
+    def part(self, part: Part, at: object, owner: Owner) -> Sequence[Observation]:
         step = self.steps.get(part.message)
         if step is None and (part.message != self.prompt or part.type not in ("text", "file")):
             return NOTHING
@@ -102,7 +107,7 @@ class Conversation(Struct, gc=False):
             return NOTHING
         if part.type == "step-finish":
             step.counted.append(part.id)
-            return self._finish(self._at(at), part, step)
+            return self._finish(self._at(at), part, step, owner)
         if part.state and part.state.status in ("completed", "error"):
             step.counted.append(part.id)
             return _result(self._at(at), part.tool, part.state, step)
@@ -111,7 +116,7 @@ class Conversation(Struct, gc=False):
         return NOTHING
 
     def remove(self, message: str) -> Sequence[Observation]:
-        """The prompt after an undo deletes what was undone."""
+        """Drop a deleted message. The first prompt after an undo deletes what was undone."""
         self.steps.pop(message, None)
         shown, self.levels = self.levels[-1:], [x for x in self.levels if x[0] != message]
         if shown == self.levels[-1:]:
@@ -119,10 +124,15 @@ class Conversation(Struct, gc=False):
         _, used, is_guess = self.levels[-1] if self.levels else ("", self.opening, True)
         return (Level(self.time, used, "estimate" if is_guess else "real"),)
 
-    def _finish(self, time: str, part: Part, step: Step) -> Sequence[Observation]:
+    def _finish(self, time: str, part: Part, step: Step, owner: Owner) -> Sequence[Observation]:
         found = [*self._context(part.message, part.tokens, step.is_summary)]
         if part.tokens and (usage := part.tokens.usage).tokens:
-            found.append(Spent(time, part.id, Product(step.model), usage, part.cost or None))
+            usd = stated_dollars(part.cost)
+            is_free = usd is None and catalogue.is_free(step.provider, step.model, owner.cwd)
+            product = Product(step.model, step.provider, is_free=is_free)
+            found.append(Spent(time, f"{owner.id} {part.id}", product, usage, usd))
+            if not step.is_summary:
+                found[:0] = self._note_plan(step.provider, step.model, part.cost, owner)
         return [*found, Steps(1, step.calls)] if step.calls else found
 
     def _context(self, id: str, tokens: Tokens | None, is_summary: bool) -> Sequence[Observation]:
@@ -133,14 +143,25 @@ class Conversation(Struct, gc=False):
         self.levels = [*self.levels[1 - UNDOABLE_STEPS :], (id, used, is_summary)]
         return (Compaction(self.time, tokens.output) if is_summary else Call(self.time, used),)
 
-    def _use_model(self, message: Message, owner: Owner) -> Sequence[Observation]:
-        if (model := f"{message.provider}/{message.model}") == self.model or not message.model:
+    def _use_model(self, provider: str, model: str, owner: Owner) -> Sequence[Observation]:
+        if provider == "openai" and self.is_on_plan:
+            provider = CHATGPT_PLAN
+        if (asked := f"{provider}/{model}") == self.model or not model:
             return NOTHING
-        self.model = model
-        return (Setup(message.model, version=owner.version, cwd=owner.cwd, asked=model),)
+        self.model = asked
+        return (Setup(model, version=owner.version, cwd=owner.cwd, asked=asked),)
+
+    def _note_plan(
+        self, provider: str, model: str, cost: Raw, owner: Owner
+    ) -> Sequence[Observation]:
+        """Tell a ChatGPT plan from an API key by a response's cost, which is 0 on a plan."""
+        if provider != "openai":
+            return NOTHING
+        self.is_on_plan = bytes(cost) in (b"0", b"0.0")
+        return self._use_model(provider, model, owner)
 
     def _is_stepping(self) -> bool:
-        """A prompt can be queued behind a step."""
+        """Return whether a step is under way, behind which a new prompt is queued."""
         return any(not step.is_over for step in list(self.steps.values())[-1:])
 
     def _at(self, milliseconds: object) -> str:
@@ -164,7 +185,7 @@ class EventReader(Reader):
         if kind == "message.updated" and data.info:
             found = conversation.message(data.info, owner)
         elif kind == "message.part.updated" and data.part:
-            found = conversation.part(data.part, data.time)
+            found = conversation.part(data.part, data.time, owner)
             if data.part.type == "step-finish":
                 self.blind_responses = 0 if data.part.tokens else self.blind_responses + 1
         elif kind == "message.removed" and data.removed:
@@ -181,21 +202,24 @@ class EventReader(Reader):
 
 def _result(time: str, tool: str, state: ToolState, step: Step) -> Sequence[Observation]:
     output = state.output or state.error
+    added = Input(time, len(output), len(state.attachments), early=True)
+    if step.is_over:  # the user's own `!command`: no model call follows its result
+        return (added,)
     step.calls += 1
     step.was_refused |= bytes(state.error) in _REFUSALS
     return (
-        Input(time, len(output), len(state.attachments), early=True),
+        added,
         Steps(output_bytes=output_size(output)),
         Tool(time, call_digest(tool, state.input, _LABELS), result_digest(output)),
     )
 
 
 def _ending(time: str, message: Message, step: Step) -> Turn:
-    """Of a step."""
+    """Return the state of the turn once this step has ended."""
     error = message.error
     if error is None:
         goes_on = message.finish in _GOES_ON or (message.finish and step.calls)
         return Turn(time, "working" if goes_on and not step.was_refused else "ready")
     if error.name == "MessageAbortedError":
         return Turn(time, "ready")
-    return turn_ended_by(time, bytes(error.data).decode(errors="replace"))
+    return errors.turn_after(time, error.data)

@@ -6,9 +6,11 @@ from msgspec import Meta, Struct, field
 from msgspec.json import Decoder
 
 from hydrad.agents.hooking import digest
+from hydrad.agents.opencode.catalogue import Limit
+from hydrad.agents.opencode.errors import Retry
 from hydrad.agents.opencode.events import ASKING_TOOL
 from hydrad.agents.opencode.layout import IN_MEMORY, database_path
-from hydrad.agents.opencode.window import Compaction, Limit, trigger_of
+from hydrad.agents.opencode.window import Compaction, trigger_of
 from hydrad.agents.plugins import PluginDialect
 from hydrad.protocol.bounds import Count, Id, Name, PathText
 from hydrad.protocol.hooks import HookEvent, Identity, Occasion, Sighting
@@ -25,6 +27,7 @@ class Payload(Struct):
     tool: str = ""
     call: str = ""
     answered: bool = False
+    retry: Retry | None = None
     # Of a request to the model:
     agent: str = ""
     model: Name | None = None
@@ -66,6 +69,7 @@ class Hooks(PluginDialect):
             occasion = Occasion.EXITED
         is_request = occasion is Occasion.TOOL_REQUESTED
         path = database_path(told.place)
+        limit = told.retry if told.retry and told.retry.is_for_a_limit else None
         return HookEvent(
             occasion,
             Identity(session, above[-1] if above else None),
@@ -78,4 +82,6 @@ class Hooks(PluginDialect):
             spawns=is_request and told.tool == _SPAWNING_TOOL,
             asks=is_request and told.tool == ASKING_TOOL,
             answered=told.answered,
+            is_limited=limit is not None,
+            resets_at=limit.resets_at if limit else None,
         )

@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 
 from hydrad.agents import plugins
-from hydrad.agents.opencode.launch import FLOOR, PLUGIN, is_pure
+from hydrad.agents.opencode.launch import PLUGIN, is_pure
+from hydrad.agents.opencode.layout import FLOOR
 from hydrad.agents.own_files import OwnFilesInstaller
 
 

@@ -6,13 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from hydrad.agents import plugins
-from hydrad.agents.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.launching import SCRATCH_PREFIX, Host, Launch, Launcher, Needs
 from hydrad.agents.opencode.headless import SYNTAX, Run
-from hydrad.agents.opencode.layout import IN_MEMORY
+from hydrad.agents.opencode.layout import FLOOR, IN_MEMORY
 from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 
-FLOOR = Floor("OpenCode", "1.18.33", "may keep no log of its events, which hydrad reads")
 PLUGIN = Path(__file__).with_name("plugin.js")
 STARTS_WITHIN = 90.0  # it first installs a package from npm, and may wait for another that does
 

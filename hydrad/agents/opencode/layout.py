@@ -4,13 +4,19 @@ Only `event` and `session` are ever queried: the same file holds the user's cred
 """
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from hydrad.agents.launching import Floor
 from hydrad.agents.reading import Database
 
+FLOOR = Floor("OpenCode", "1.18.33", "may keep no log of its events, which hydrad reads")
 IN_MEMORY = ":memory:"
 
+# A build from source or Nix names the file after its channel, as in `opencode-local.db`.
+_ANY_CHANNEL = re.compile(r"opencode(?:-[\w.-]+)?\.db")
+_RECENT = "FROM session WHERE time_updated >= ? * 1000 ORDER BY time_created DESC"
 _LOG = "SELECT rowid, CAST(id AS TEXT), aggregate_id FROM event"
 # A session that is older than the log has no event that says whose it is, so its own row does.
 _ROWS = """
@@ -33,13 +39,20 @@ AND EXISTS (SELECT 1 FROM session WHERE id = :session) ORDER BY seq
 class EventLog(Database):
     changes = f"{_LOG} WHERE rowid >= ? ORDER BY rowid"
     last_change = f"{_LOG} ORDER BY rowid DESC LIMIT 1"
-    recent = "SELECT id FROM session WHERE time_updated >= ? * 1000 ORDER BY time_created DESC"
+    recent = f"SELECT id {_RECENT}"
+    releases = f"SELECT id, CAST(version AS TEXT) {_RECENT}"
     rows = _ROWS
     variables = "XDG_DATA_HOME", "OPENCODE_DB"
 
     @property
     def file_name(self) -> str:
         return database_path(os.environ).name
+
+    def matches(self, file_name: str) -> bool:
+        return bool(_ANY_CHANNEL.fullmatch(file_name)) or super().matches(file_name)
+
+    def old_release(self, version: str) -> str:
+        return f"OpenCode {version}, which logged no events" if FLOOR.complaint(version) else ""
 
     def root(self, home: Path) -> Path:
         return database_path(os.environ).parent

@@ -1,9 +1,21 @@
 import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readlinkSync } from "node:fs";
+
+// A build from source or Nix names its database after its channel, which no variable tells.
+const channelDatabase = () => {
+  for (const descriptor of existsSync("/proc/self/fd") ? readdirSync("/proc/self/fd") : []) {
+    try {
+      const name = /\/(opencode-[^/]+\.db)$/.exec(readlinkSync(`/proc/self/fd/${descriptor}`));
+      if (name) return name[1];
+    } catch {} // it has been closed meanwhile
+  }
+};
 
 export const Hydrad = async ({ client, directory }) => {
   if (process.env.HYDRAD_PROBE) console.log(JSON.stringify({ hydrad: command.at(-1) }));
 
-  const { HOME, XDG_DATA_HOME, OPENCODE_DB } = process.env;
+  const { HOME, XDG_DATA_HOME } = process.env;
+  const OPENCODE_DB = process.env.OPENCODE_DB || channelDatabase();
   const where = { cwd: directory, place: { HOME, XDG_DATA_HOME, OPENCODE_DB } };
   const [lineages, started, answered] = [new Map(), new Map(), new Set()];
   let compaction;
@@ -47,9 +59,13 @@ export const Hydrad = async ({ client, directory }) => {
       else if (advise) result?.content?.push?.({ type: "text", text: advise });
     },
     event: async ({ event: { type, properties } }) => {
-      const { sessionID: id, part } = properties ?? {};
+      const { sessionID: id, part, status } = properties ?? {};
       if (part?.type === "step-finish" && part.reason === "stop") answered.add(part.sessionID);
       if (type === "session.idle") note(type, lineages.get(id), { answered: answered.delete(id) });
+      if (type === "session.status" && status?.type === "retry") {
+        const { attempt, message, next } = status;
+        note(type, lineages.get(id), { retry: { at: Date.now(), next, attempt, message } });
+      }
       if (/^permission\.(asked|replied)$/.test(type)) note(type, lineages.get(id));
     },
     dispose: async () => {

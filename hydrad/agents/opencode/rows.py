@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, field
 
-from hydrad.protocol.bounds import Count, Dollars, Id, Name, PathText
+from hydrad.protocol.bounds import Count, Id, Name, PathText
 from hydrad.spend.rates import Usage
 
 Milliseconds = Annotated[float, Meta(ge=0, le=10**14)]
@@ -47,6 +47,7 @@ class Message(Struct, gc=False, rename={"model": "modelID", "provider": "provide
     provider: Name = ""
     summary: Any = None  # true for the response that compacts; an object elsewhere
     tokens: Tokens | None = None
+    cost: Raw = Raw()
     finish: Name | None = None
     error: Error | None = None
 
@@ -68,7 +69,7 @@ class Part(Struct, gc=False, rename={"message": "messageID"}):
     tool: str = ""
     state: ToolState | None = None
     tokens: Tokens | None = None
-    cost: Dollars | None = None
+    cost: Raw = Raw()
 
 
 class Data(Struct, gc=False, rename={"removed": "messageID"}):

@@ -5,7 +5,7 @@ from hydrad.agents.pi.entries import EntryReader
 from hydrad.agents.pi.hooks import Hooks
 from hydrad.agents.pi.install import ExtensionInstaller
 from hydrad.agents.pi.launch import ExtensionLauncher
-from hydrad.agents.pi.layout import SessionFiles
+from hydrad.agents.pi.layout import HOME_DEFAULT, HOME_VARIABLE, SessionFiles
 from hydrad.agents.pi.window import Catalogues
 from hydrad.agents.support import Support
 from hydrad.sessions.forecast import Forecaster
@@ -13,14 +13,14 @@ from hydrad.sessions.forecast import Forecaster
 AGENT = Agent(
     "pi",
     "pi",
-    home_variable="PI_CODING_AGENT_DIR",
-    home_default=".pi/agent",
+    home_variable=HOME_VARIABLE,
+    home_default=HOME_DEFAULT,
     layout=SessionFiles(),
     reader=EntryReader,
     # The overhead is the call's own output, which its count includes.
     forecaster=Forecaster(bytes_per_token=3.3, overhead=150.0),
     support=Support(
-        "1.11.0",
+        "1.12.0",
         hides="A rewind until the next prompt; outside a budgeted run, the subagents that an "
         "extension starts",
     ),

@@ -1,12 +1,15 @@
 """What the entries of pi's session files say. They form a tree, of which the last is the leaf."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from hydrad.agents.api_errors import classify, turn_ended_by
-from hydrad.agents.pi.rows import Entry, Message
+from hydrad.agents.pi import catalogue
+from hydrad.agents.pi.rows import Entry, Message, Tokens
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.agents.tools import call_digest, keep_until_result, result_digest
@@ -23,23 +26,29 @@ from hydrad.sessions.observations import (
     Tool,
     Turn,
 )
+from hydrad.spend.rates import Product
 
 REMEMBERED_ENTRIES = 500  # after a jump further back, the level waits for the next response
 
-RETRIES = 3
+RETRIES = 3  # pi's default
 
 _LABELS = ("description",)
+_NEVER_RETRIED = re.compile("quota exceeded|billing", re.IGNORECASE)  # even for a limit per minute
+# pi has no tool that asks a question. These are the names that extensions give theirs.
+_ASKING_TOOLS = "question", "questionnaire", "ask_user", "ask_user_question"
 
 
 class EntryReader(Reader, gc=False):
     decoder: ClassVar[Decoder[Any]] = Decoder(Entry)
 
-    forked_at: str = ""  # what is no later than this was copied from its parent
+    session: str = ""
+    forked_at: str = ""  # entries up to this time were copied from the parent session
     model: str = ""
     provider: str = ""
     leaf: str | None = None
     failed: str | None = None  # the id of the latest response, if that was an error
-    errors: int = 0  # running
+    errors: int = 0  # failed responses in a row
+    is_limited: bool = False  # the latest response failed at a usage limit
     # The context as pi shows it: the last response's count, and an estimate of what followed.
     level: int | None = None  # None before the first response, and after a compaction
     levels: dict[str, int | None] = {}  # noqa: RUF012
@@ -49,7 +58,8 @@ class EntryReader(Reader, gc=False):
     def read(self, entry: Entry, seen: SeenIds) -> Sequence[Observation]:
         time = entry.timestamp
         if entry.type == "session":
-            self.forked_at = time if entry.parent_session else ""
+            self.session = entry.id or ""
+            self.forked_at = time if entry.parent_session or entry.branched_from else ""
             return (Setup(None, cwd=entry.cwd),)
         found = [*self._jump(entry), *self._entry(entry)]
         if entry.id:
@@ -61,7 +71,7 @@ class EntryReader(Reader, gc=False):
         return found
 
     def _jump(self, entry: Entry) -> Sequence[Observation]:
-        """`/tree` writes nothing itself: the next entry has another parent than the leaf."""
+        """Follow a `/tree` jump, which shows only as an entry whose parent is not the leaf."""
         parent = entry.parent_id
         if parent == self.leaf or (parent is not None and parent not in self.levels):
             return NOTHING
@@ -71,13 +81,14 @@ class EntryReader(Reader, gc=False):
         return self._show(entry.timestamp)
 
     def _entry(self, entry: Entry) -> Sequence[Observation]:
-        time, message = entry.timestamp, entry.message
+        time, message = entry.timestamp, entry.message if entry.type == "message" else None
         if message and message.role == "assistant":
             self.failed = entry.id if message.stop_reason == "error" else None
             self.errors = self.errors + 1 if self.failed else 0
-            return self._response(time, message)
+            return self._response(entry, message)
         if message and message.role == "toolResult":
-            return self._result(time, message)
+            # A tool that calls a model by itself does not say which.
+            return *self._result(time, message), *self._spent(entry, message.usage, Product(""))
         if message and message.role == "user":
             self.errors = 0
             return self._input(time, message), Turn(time, "working", prompted=True)
@@ -87,8 +98,10 @@ class EntryReader(Reader, gc=False):
         if entry.type == "custom_message":
             return (self._input(time, Message(content=entry.content)),)
         if entry.type == "context_edit" and self.failed and entry.target_id == self.failed:
-            return (Turn(time, "working"),)  # it hides the error, to try again
-        spent = entry.usage.spent(time, entry.model or self.model) if entry.usage else NOTHING
+            # pi hides the error in order to retry. Its few quick retries never outlast a limit.
+            return NOTHING if self.is_limited else (Turn(time, "working", may_be_over=True),)
+        product = Product(entry.model or self.model, entry.provider or self.provider)
+        spent = self._spent(entry, entry.usage, product)
         summary = Message(content=entry.summary)
         if entry.type == "compaction":
             self.level = None
@@ -98,17 +111,21 @@ class EntryReader(Reader, gc=False):
             return *spent, *self._show(time)
         return spent
 
-    def _response(self, time: str, message: Message) -> Sequence[Observation]:
+    def _response(self, entry: Entry, message: Message) -> Sequence[Observation]:
+        time = entry.timestamp
         found: list[Observation] = []
         if message.model and (message.provider, message.model) != (self.provider, self.model):
             self.provider, self.model = message.provider, message.model
             found.append(Setup(self.model, asked=f"{self.provider}/{self.model}"))
         tokens = message.usage
         self.blind_responses = 0 if tokens else self.blind_responses + 1
-        found += tokens.spent(time, self.model) if tokens else ()
+        product = Product(self.model, self.provider, answered_by=message.response_model or "")
+        found += self._spent(entry, tokens, product)
         if not message.has_answered:
             self._input(time, message)
-            return [*found, *self._show(time), self._cut_short(time, message)]
+            turn = self._after_error(time, message)
+            self.is_limited = turn.state == "limited"
+            return [*found, *self._show(time), turn]
         if tokens and tokens.context:
             self.level, self.opening = tokens.context, self.opening or tokens.context
             found.append(Call(time, tokens.context))
@@ -118,29 +135,42 @@ class EntryReader(Reader, gc=False):
         for call in calls:
             digest = call_digest(call.name, call.arguments, _LABELS)
             keep_until_result(self.open_calls, call.id, digest)
-        # Its count takes in its output, so none is pending.
+        asks = any(call.name in _ASKING_TOOLS for call in calls)
+        # The response's count includes its own output, so no output is pending.
         return [
             *found,
             Output(time, 0, 0, calls[-1].id),
             Steps(1, len(calls)),
-            Turn(time, "working"),
+            Turn(time, "waiting" if asks else "working"),
         ]
 
-    def _cut_short(self, time: str, response: Message) -> Turn:
+    def _after_error(self, time: str, response: Message) -> Turn:
+        """Return the state of the turn after a response that failed or was aborted."""
+        error = bytes(response.error_message).decode(errors="replace")
         if response.stop_reason == "aborted":
             return Turn(time, "ready")
-        error = bytes(response.error_message).decode(errors="replace")
         # pi logs that it will retry only a moment after it has logged the error.
-        if self.errors <= RETRIES and classify(error) == "passing":
+        is_retried = classify(error) == "passing" and not _NEVER_RETRIED.search(error)
+        if is_retried and self.errors <= RETRIES:
             return Turn(time, "working", may_be_over=True)
         return turn_ended_by(time, error)
+
+    def _spent(self, entry: Entry, tokens: Tokens | None, product: Product) -> Sequence[Spent]:
+        if tokens is None or not (usage := tokens.usage).tokens:
+            return ()
+        usd = tokens.stated_usd
+        if usd is None and catalogue.is_free(product.provider, product.model):
+            product = replace(product, is_free=True)
+        # An entry's id is short, and is unique only in its session. Format 1 has none.
+        key = f"{self.session} {entry.timestamp} {entry.id or usage.tokens}"
+        return (Spent(entry.timestamp, key, product, usage, usd),)
 
     def _result(self, time: str, message: Message) -> Sequence[Observation]:
         output = message.text.encode()
         found = [self._input(time, message), Steps(output_bytes=len(output))]
         if (call := self.open_calls.pop(message.tool_call_id, None)) is not None:
             found.append(Tool(time, call, result_digest(output)))
-        return [*found, *(message.usage.spent(time, "") if message.usage else ())]
+        return found
 
     def _input(self, time: str, message: Message) -> Observation:
         if self.level is not None:
@@ -148,11 +178,11 @@ class EntryReader(Reader, gc=False):
         return Input(time, len(message.text.encode()), message.images, message.role == "user")
 
     def _show(self, time: str) -> Sequence[Observation]:
-        """Only where no response is about to follow. Until one does, the forecast has the rest."""
+        """Report the estimated level. Call this only where no response is about to follow."""
         return NOTHING if self.level is None else (Level(time, self.level),)
 
 
 def _as_copy(time: str, found: Sequence[Observation]) -> Sequence[Observation]:
-    """A fork has its parent's context, but none of its spend or work."""
+    """Keep the context of an entry that a fork copied, and drop its spend and work."""
     kept = [seen for seen in found if not isinstance(seen, Spent | Steps | Tool | Turn)]
     return [*kept, Turn(time, "ready")]

@@ -36,9 +36,17 @@ export default (pi) => {
     if (advise) pi.sendMessage(message, { deliverAs: "steer" });
     if (refuse) context.abort();
   });
+  // The session file has an error's text, but a limit's reset is often only in the headers.
+  let refusal;
+  pi.on("before_provider_request", () => void (refusal = undefined));
+  pi.on("after_provider_response", ({ status, headers }) => {
+    const about = Object.entries(headers ?? {}).filter(([name]) => /retry-after|ratelimit/.test(name));
+    const time = new Date().toISOString();
+    refusal = status === 429 ? { time, headers: Object.fromEntries(about) } : undefined;
+  });
   pi.on("agent_settled", async (_, context) => {
-    await tell("agent_settled", context, { answered });
-    answered = false;
+    await tell("agent_settled", context, { answered, refusal });
+    [answered, refusal] = [false, undefined];
   });
   const events = "session_start ui_prompt_start ui_prompt_end session_shutdown";
   for (const event of events.split(" ")) {

@@ -5,6 +5,7 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from hydrad.agents.api_errors import limit_in_headers
 from hydrad.agents.hooking import digest
 from hydrad.agents.plugins import PluginDialect
 from hydrad.protocol.bounds import Count, Id, Name, PathText
@@ -12,6 +13,13 @@ from hydrad.protocol.hooks import HookEvent, Identity, Occasion, Sighting
 from hydrad.system import jsonl
 
 _SPAWNING_TOOL = "subagent"  # from the extension of that name, which comes with pi
+
+
+class Refusal(Struct):
+    """An HTTP 429 that was the turn's last response."""
+
+    time: Name
+    headers: dict[str, str]
 
 
 class Payload(Struct):
@@ -27,6 +35,7 @@ class Payload(Struct):
     tool: str = ""
     calls: tuple[str, ...] = ()
     bytes: Count = 0
+    refusal: Refusal | None = None
 
 
 _PAYLOAD = Decoder(Payload)
@@ -51,6 +60,8 @@ class Hooks(PluginDialect):
             occasion = Occasion.OTHER
         elif occasion is Occasion.PERMISSION_ANSWERED and told.idle:
             occasion = Occasion.TURN_ENDED  # the dialog was a command's, between two turns
+        refusal = told.refusal
+        limit = limit_in_headers(refusal.headers, refusal.time) if refusal else None
         return HookEvent(
             occasion,
             Identity(told.session),
@@ -62,4 +73,6 @@ class Hooks(PluginDialect):
             spawns=told.tool == _SPAWNING_TOOL,
             output_bytes=told.bytes,
             answered=told.answered,
+            is_limited=limit is not None,
+            resets_at=limit.resets_at if limit else None,
         )

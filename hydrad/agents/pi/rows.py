@@ -1,20 +1,19 @@
 """The shape of the entries in pi's session files."""
 
-from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from hydrad.protocol.bounds import Count, Dollars, Id, Name, PathText
-from hydrad.sessions.observations import Observation, Spent
-from hydrad.spend.rates import Product, Usage
+from hydrad.agents.content import stated_dollars
+from hydrad.protocol.bounds import Count, Id, Name, PathText
+from hydrad.spend.rates import Usage
 
 _CHARACTERS_PER_TOKEN = 4
 _IMAGE_CHARACTERS = 4800
 
 
-class Cost(Struct, gc=False, rename="camel"):
-    total: Dollars = 0.0
-    total_from_provider: bool = False
+class Cost(Struct, gc=False):
+    total: Raw = Raw()
 
 
 class Tokens(Struct, gc=False, rename="camel"):
@@ -26,7 +25,8 @@ class Tokens(Struct, gc=False, rename="camel"):
     cache_write: Count = 0
     cache_write_1h: Count | None = field(default=None, name="cacheWrite1h")
     total_tokens: Count = 0
-    cost: Cost = field(default_factory=Cost)
+    # A cost of any other shape must not make the tokens unreadable.
+    cost: Cost | list[Any] | str | float | bool | None = None
 
     @property
     def usage(self) -> Usage:
@@ -37,15 +37,9 @@ class Tokens(Struct, gc=False, rename="camel"):
     def context(self) -> int:
         return self.total_tokens or self.usage.tokens
 
-    def spent(self, time: str, model: str) -> Sequence[Observation]:
-        """pi prices an id that it lacks as another model, so its figure is a last resort."""
-        usage, cost = self.usage, self.cost
-        usd = cost.total if cost.total_from_provider or (cost.total and not model) else None
-        return (
-            (Spent(time, f"{time} {usage.tokens}", Product(model), usage, usd),)
-            if usage.tokens
-            else ()
-        )
+    @property
+    def stated_usd(self) -> float | None:
+        return stated_dollars(self.cost.total) if isinstance(self.cost, Cost) else None
 
 
 class Block(Struct, gc=False):
@@ -62,6 +56,7 @@ class Message(Struct, gc=False, rename="camel"):
     content: str | list[Block] = ""
     provider: Name = ""
     model: Name = ""
+    response_model: Name | None = None  # set if a gateway answered with another model
     usage: Tokens | None = None
     stop_reason: Name = ""
     error_message: Raw = Raw()
@@ -87,7 +82,7 @@ class Message(Struct, gc=False, rename="camel"):
         return self.role == "assistant" and self.stop_reason not in ("error", "aborted")
 
     def estimate(self) -> int:
-        """Its tokens as pi reckons them, until a response has counted them."""
+        """Return this message's tokens as pi estimates them until a response counts them."""
         rest = sum(len(x.thinking) + len(x.name) + len(x.arguments) for x in self.blocks)
         size = len(self.text) + rest + self.images * _IMAGE_CHARACTERS
         return 0 if self.exclude_from_context else -(-size // _CHARACTERS_PER_TOKEN)
@@ -100,7 +95,9 @@ class Entry(Struct, gc=False, rename="camel"):
     timestamp: Name = ""
     cwd: PathText | None = None
     parent_session: str | None = None
+    branched_from: str | None = None  # the name of `parent_session` in formats 1 and 2
     message: Message | None = None
+    provider: Name = ""
     model: Name = ""
     usage: Tokens | None = None
     summary: str = ""

@@ -70,12 +70,7 @@ def _transcripts_at(path: str) -> list[tuple[str, int]]:
     layouts = [agent.layout for agent in agents.AGENTS.values()]
 
     def is_transcript(name: str) -> bool:
-        return any(
-            x.matches(name)
-            if isinstance(x, Lines)
-            else isinstance(x, Database) and x.file_name == name
-            for x in layouts
-        )
+        return any(isinstance(x, Lines | Database) and x.matches(name) for x in layouts)
 
     files = scan(path, is_transcript, folders := Folders())
     found = sorted((file, status.st_size) for file, status in files)
