@@ -1,4 +1,4 @@
-# The context windows that hydrad knows. Entries in $HYDRA_HOME/registry/models.yaml outrank these.
+# The context windows that hydrad knows. The user's `models` in config.yaml outrank these.
 #
 #   id                   without provider prefix, date or [1m]
 #   context_window       the model window
@@ -64,4 +64,4 @@ models:
   - {id: gemini-3.1-pro, <<: *gemini}
   - {id: gemini-3.5-flash, <<: *gemini}
   - {id: gemini-4-pro, <<: *gemini}
-  - {id: "gemini-*", <<: *gemini}  # any other
+  - {id: "gemini-*", <<: *gemini}  # assumed for any other

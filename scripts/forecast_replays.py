@@ -59,9 +59,7 @@ def read(folder: Path) -> Iterator[Transcript]:
 
 
 def replay(transcripts: list[Transcript], window: int, fitted: Coefficients) -> Replays:
-    pipeline = Pipeline(
-        lambda session: (window, "config"), PriceBook(lambda model: None).price_of, "combined"
-    )
+    pipeline = Pipeline(lambda session: (window, "config"), PriceBook().price_of, "combined")
     return [(t.owner, window, s) for t in transcripts for s in stretches(t, pipeline, fitted)]
 
 

@@ -28,10 +28,8 @@ def pytest_collection_modifyitems(items):
 def looked_up_prices(tmp_path_factory):
     """A cache as a user has it after the first day, so that no daemon loads the catalogue."""
     folder = tmp_path_factory.mktemp("cache")
-    program = "import sys, hydrad.prices.book as b; b.prepare(); [*map(b.listing_of, sys.argv[1:])]"
-    models = "", "claude-sonnet-4-6", "claude-opus-4-8", "claude-opus-4-8[1m]", "gpt-6.3-astra"
     env = {"HOME": str(folder), "XDG_CACHE_HOME": str(folder)}
-    subprocess.run([sys.executable, "-c", program, *models], env=env, check=True)
+    subprocess.run([sys.executable, "-m", "hydrad.prices.catalogue"], env=env, check=True)
     return str(folder)
 
 

@@ -23,7 +23,9 @@ def read_settings() -> Settings:
 
 def read(forced_window: int | None = None) -> tuple[Settings, Windows]:
     settings = read_settings()
-    return settings, Windows(user_registry(), settings.default_window, forced_window)
+    return settings, Windows(
+        user_registry(), settings.default_window, forced_window, settings.models
+    )
 
 
 def roots(settings: Settings) -> dict[str, Agent]:

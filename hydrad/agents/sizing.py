@@ -69,6 +69,7 @@ class WindowRules:
 
     pid_variable = ""  # names the client's process to its hooks, for `read_flags` and `question`
     announces_switches = False  # a hook tells of each change of model that the user makes
+    names_provider = False  # it names a model as `provider/model`
 
     def __init__(self, trigger: Trigger | None = None) -> None:
         self._trigger = trigger
@@ -80,6 +81,11 @@ class WindowRules:
     def expect(self, situation: Situation) -> Size:
         """Its window. One that its files state ranks higher, but keeps this trigger."""
         return replace(situation.listed, trigger=self.trigger(situation))
+
+    def split_name(self, spelling: str) -> tuple[str, str]:
+        """Return the provider and the model. The provider is empty if the client names none."""
+        provider, slash, model = spelling.partition("/")
+        return (provider, model) if self.names_provider and slash else ("", spelling)
 
     def model_key(self, model: str) -> str:
         """One spelling for all the ids that have the same window."""

@@ -104,11 +104,14 @@ class SessionWindows:
         named = evidence.named() or _UNNAMED
         ceiling = evidence.find(Ceiling, named.model)
         told = ceiling or evidence.find(Size, named.model, "stated")
-        if size := self.registry.configured(named.spelling, client_told=told is not None):
+        provider, model = rules.split_name(named.spelling)
+        if size := self.registry.configured(model, provider, told is not None):
             evidence.add(Size("config", size, "config"))
         elif evidence.find(Size, kind="config"):
             evidence.withdraw("config")
-        listed = Size("expected", ceiling.size) if ceiling else self.registry.listed(named.spelling)
+        listed = (
+            Size("expected", ceiling.size) if ceiling else self.registry.listed(model, provider)
+        )
         self.files.touched = self._files_of[session.id] = []
         expected = rules.expect(Situation(session, named, listed, home, self.files))
         evidence.add(replace(expected, model=named.model))

@@ -14,7 +14,7 @@ _FAULTS: dict[Fault, str] = {
     "unmeasured": "no transcript shows the tokens of the latest responses, which a limit needs",
     "assumed": (
         "the model's window is not known, so --stop-at cannot work; "
-        "give its `context_window` in your registry"
+        "give its `context_window` under `models` in config.yaml"
     ),
     "unstored": "the daemon could not write the run's counters to disk",
     "unreadable": "a hook's payload was over 64 MiB or not understood, so it could not be charged",
@@ -61,7 +61,7 @@ def spent(run: Mapping[str, Any]) -> str:
     shown = (x for x in counted if x.rule is not Rule.WATCH or run["limits"].get(x.field))
     text = ", ".join(map(figures, shown))
     if unpriced := run.get("unpriced"):
-        text += f"; {unpriced:,} tokens with no known price were charged at the dearest known rate"
+        text += f"; {unpriced:,} tokens with no known price were charged at a similar model's rate"
     return text
 
 

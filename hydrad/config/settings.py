@@ -1,12 +1,12 @@
 """The optional config.yaml."""
 
-import difflib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
 from hydrad.config import yamlfile
+from hydrad.config.models import Model, read_models
 from hydrad.config.yamlfile import Seconds, Size, Tokens
 from hydrad.context import DEFAULT_WINDOW
 from hydrad.context.risk import RiskModel
@@ -28,6 +28,7 @@ class Settings(Struct, frozen=True):
     event_log_size: Size = Size(16 << 20)
     event_log_files: Annotated[int, Meta(ge=2, le=MOST_LOG_FILES)] = 5
     log_level: LogLevel = "info"
+    models: list[Model] = []
 
     def __post_init__(self) -> None:
         for name, example in ("default_window", "200k"), ("event_log_size", "16MB"):
@@ -40,27 +41,19 @@ def load_settings(path: Path, agents: tuple[str, ...]) -> Settings:
     document = yamlfile.load(path) or {}
     fields = {}
     for key, value in document.items():
-        name = _choose(key, Settings.__struct_fields__, f"{path}: unknown setting")
+        name = yamlfile.choose(key, Settings.__struct_fields__, f"{path}: unknown setting")
         if name in fields:
             raise ConfigError(f"{path}: `{name}` is given twice; keep one")
         if value is None:
             continue
         if name in _CHOICES:
-            value = _choose(value, _CHOICES[name], f"{path}: `{name}`: unknown value")
-        fields[name] = _roots(value, path, agents) if name == "roots" else value
+            value = yamlfile.choose(value, _CHOICES[name], f"{path}: `{name}`: unknown value")
+        elif name == "roots":
+            value = _roots(value, path, agents)
+        elif name == "models":
+            value = read_models(value, path, in_settings=True)
+        fields[name] = value
     return yamlfile.convert(fields, Settings, str(path))
-
-
-def _choose(typed: object, choices: tuple[str, ...], complaint: str) -> str:
-    """Case, and `-` for `_`, make no difference."""
-    text = str(typed) if isinstance(typed, str | bool) else type(typed).__name__
-    word = text.strip().lower().replace("-", "_").replace(" ", "_")
-    for choice in choices:
-        if choice.replace("-", "_") == word:
-            return choice
-    close = difflib.get_close_matches(word[:80], choices, 1)
-    fix = f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(choices)}"
-    raise ConfigError(f"{complaint} {text[:80]!r}; {fix}")
 
 
 def _roots(value: Any, path: Path, agents: tuple[str, ...]) -> dict[str, list[str]]:
@@ -70,7 +63,7 @@ def _roots(value: Any, path: Path, agents: tuple[str, ...]) -> dict[str, list[st
         )
     roots: dict[str, list[str]] = {}
     for key, folders in value.items():
-        agent = _choose(key, agents, f"{path}: `roots`: unknown agent")
+        agent = yamlfile.choose(key, agents, f"{path}: `roots`: unknown agent")
         where = f"{path}: `roots.{agent}`"
         listed = [folders] if isinstance(folders, str) else folders or []
         for folder in yamlfile.convert(listed, list[str], where):

@@ -5,7 +5,7 @@ import reprlib
 
 LARGEST = 2**53  # JSON readers count exactly up to here
 
-_NUMBER = r"(\d{1,3}(?:,\d{3})+|\d[\d_]{0,30}(?:\.\d{1,30})?(?:e[+-]?\d{1,2})?|\.\d{1,30})\s*"
+_NUMBER = r"([1-9]\d{0,2}(?:,\d{3})+|\d[\d_]{0,30}(?:\.\d{1,30})?(?:e[+-]?\d{1,2})?|\.\d{1,30})\s*"
 _TOKENS = {"": 1, "k": 10**3, "m": 10**6}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -41,7 +41,8 @@ def parse_dollars(value: object) -> float:
     match = re.fullmatch(rf"(?:us)?\$?\s*{_NUMBER}(?:\$|usd)?", _text(value))
     if match and (amount := _number(match[1])) <= 10**9:
         return amount
-    raise ValueError(f"{reprlib.repr(value)} is not an amount of dollars, such as 5 or '$0.50'")
+    wanted = "an amount of dollars of 0 or more, such as 5 or '$0.50'"
+    raise ValueError(f"{reprlib.repr(value)} is not {wanted}")
 
 
 def parse_seconds(value: object) -> float:

@@ -1,5 +1,6 @@
 """Reading a YAML file that a person wrote, with errors that name the file and the field."""
 
+import difflib
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -90,6 +91,26 @@ def convert(value: object, kind: type[T], where: str) -> T:
         problem, _, field = str(error).partition(" - at `$")
         field = field.strip("`.")
         raise ConfigError(f"{where}: {f'`{field}`: ' if field else ''}{problem}") from None
+
+
+def choose(typed: object, choices: tuple[str, ...], complaint: str) -> str:
+    """Return the choice that was typed, or refuse it with the nearest one."""
+    word = field_name(typed)
+    for choice in choices:
+        if choice.replace("-", "_") == word:
+            return choice
+    close = difflib.get_close_matches(word[:80], choices, 1)
+    fix = f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(choices)}"
+    raise ConfigError(f"{complaint} {_as_text(typed)[:80]!r}; {fix}")
+
+
+def field_name(typed: object) -> str:
+    """Return a key as our fields are spelt: case, and `-` for `_`, make no difference."""
+    return _as_text(typed).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _as_text(typed: object) -> str:
+    return str(typed) if isinstance(typed, str | bool) else type(typed).__name__
 
 
 def _quantity(kind: type, value: object) -> object:

@@ -164,7 +164,7 @@ def _windows(status: Status) -> Iterator[Finding]:
     for model, session in assumed.items():
         text = f"{session['window']:,} tokens is only assumed for {model or session['session']}"
         entry = f"{{id: {model or 'MODEL'}, context_window: TOKENS}}"
-        fix = f"add `{entry}` to the `models:` list in {user_registry()}"
+        fix = f"add `{entry}` to the `models:` list in {paths.settings_file()}"
         yield Finding("problem", "windows", text, fix)
     if not assumed:
         yield Finding("ok", "windows", "none is assumed")

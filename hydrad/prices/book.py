@@ -1,110 +1,50 @@
-"""Each model's listing, looked up once and kept in a small file, so the catalogue rarely loads."""
+"""The price of a product. `spend.pricing` then weighs it against what the client stated."""
 
 import hashlib
-import re
-import sys
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, lru_cache
-from importlib.util import find_spec
-from pathlib import Path
+from functools import lru_cache
 
-from msgspec import Raw, Struct
-from msgspec.json import decode, encode
+from msgspec.json import encode
+from msgspec.structs import replace
 
-from hydrad.config import paths
-from hydrad.prices.listing import DEAREST, Listing
-from hydrad.sessions.evidence import LONG_SUFFIX
-from hydrad.spend.rates import FREE, Price, Product, Rates, Tariff
-from hydrad.system import jsonl
-from hydrad.system.files import Signature, read_document, signature_of, write_atomically
+from hydrad.prices import cache, providers
+from hydrad.prices.cache import prepare
+from hydrad.prices.guess import guessed_price
+from hydrad.prices.lookup import listed_price
+from hydrad.prices.names import plain_name
+from hydrad.prices.own import OwnModels
+from hydrad.spend.rates import FREE, Price, Product, Tariff
 
-KEPT_ON_DISK = 600
-PREPARING_PATIENCE = 10.0
-
-_DATED = re.compile(r"^(claude-[a-z]+-\d-\d)-\d{8}$")  # such a date never changes the price
-_LOCAL = "ollama", "lmstudio", "llama.cpp", "vllm", "oss"
-
-
-class _Cached(Struct):
-    made_from: tuple[Signature | None, ...]
-    listings: dict[str, Raw] = {}  # few of them are ever decoded
-    has_common: bool = False
+__all__ = ["PriceBook", "prepare"]
 
 
 class PriceBook:
-    def __init__(self, own_rates: Callable[[str], Rates | None], own_digest: str = "") -> None:
-        """`own_rates` are the user's, which outrank the catalogue's."""
-        made_from = own_digest, _read(_cache_file()).made_from
-        self.fingerprint = hashlib.sha256(encode(made_from)).hexdigest()[:16]
-        self._own_rates = own_rates
+    def __init__(self, own: OwnModels | None = None) -> None:
+        self._own = own or OwnModels()
         self.price_of = lru_cache(maxsize=1024)(self._price_of)
+        # Changes whenever a price could, so that costs may be stored under it.
+        self.fingerprint = hashlib.sha256(
+            encode(cache.made_from()) + self._own.prices()
+        ).hexdigest()
 
     def _price_of(self, product: Product) -> Price:
-        model = product.model
-        if rates := self._own_rates(model):
-            return Price((Tariff((rates,)),), is_own=True)
-        if product.is_free or product.provider in _LOCAL or model.endswith((":free", "-free")):
+        price = self._known_price(product)
+        if price is None and product.answered_by:
+            price = self._known_price(replace(product, model=product.answered_by))
+        return price or guessed_price(cache.price_list(), product)
+
+    def _known_price(self, product: Product) -> Price | None:
+        """Return the first that there is: the user's price, no charge, or the list's price."""
+        for entry in self._own.matching(product.model, product.provider):
+            if entry.price:
+                return Price((Tariff((entry.price.rates,)),), is_own=True)
+        if self._is_free(product):
             return FREE
-        known = listing_of(model) if model else Listing()
-        if not known.usual and product.answered_by:
-            known = listing_of(product.answered_by)
-        if not known.usual:
-            return Price(listing_of(DEAREST).usual, is_guess=True)
-        return Price(
-            known.fast if product.tier in ("fast", "priority") else known.usual,
-            surcharge=1.1 if product.region == "us" else 1.0,
+        return listed_price(cache.price_list(), product)
+
+    def _is_free(self, product: Product) -> bool:
+        return (
+            product.is_free
+            or plain_name(product.model).endswith((":free", "-free"))
+            or providers.seller_of(product.provider, product.model) == providers.LOCAL
+            or self._own.is_local(product.model, product.provider)
         )
-
-
-@lru_cache(maxsize=1024)
-def listing_of(model: str) -> Listing:
-    name = _DATED.sub(r"\1", model.strip().lower().removesuffix(LONG_SUFFIX))
-    if model and not name:
-        return Listing()
-    listings = _read(path := _cache_file()).listings
-    with suppress(KeyError, *jsonl.UNREADABLE):
-        return decode(listings[name], type=Listing)
-    from hydrad.prices import catalogue
-
-    found = catalogue.dearest() if name == DEAREST else catalogue.look_up(name)
-    if len(listings) < KEPT_ON_DISK:
-        listings[name] = Raw(encode(found))
-        _write(path)
-    return found
-
-
-def prepare() -> None:
-    """Have a child list the common models, once a release, so that we need never load the rest."""
-    if (cached := _read(path := _cache_file())).has_common:
-        return
-    import subprocess
-
-    argv = sys.executable, "-Pm", "hydrad.prices.catalogue"
-    with suppress(OSError, subprocess.SubprocessError, *jsonl.UNREADABLE):
-        done = subprocess.run(argv, input=b"", capture_output=True, timeout=PREPARING_PATIENCE)
-        cached.listings |= decode(done.stdout, type=dict[str, Raw])
-        cached.has_common = True
-        _write(path)
-
-
-def _cache_file() -> Path:
-    return paths.cache_dir() / "prices.json"
-
-
-def _write(path: Path) -> None:
-    with suppress(OSError):
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        write_atomically(path, encode(_read(path)), durable=False)
-
-
-@cache
-def _read(path: Path) -> _Cached:
-    """Empty if the catalogue, or our way of reading it, has been upgraded since."""
-    spec = find_spec("genai_prices")
-    sources = Path(spec.origin or "" if spec else ""), Path(__file__).with_name("catalogue.py")
-    made_from = tuple(map(signature_of, sources))
-    with suppress(OSError, *jsonl.UNREADABLE):
-        if (cached := decode(read_document(path), type=_Cached)).made_from == made_from:
-            return cached
-    return _Cached(made_from)

@@ -1,115 +1,180 @@
-"""Reading genai-prices. It takes 33 MB and 0.1 s to import, so only `book` does, and rarely.
+"""Making the price list from genai-prices. That takes 33 MB, so only `cache` imports this, rarely.
 
-As a program, it prints the listings of the common models.
+As a program, it writes the cache.
 """
 
-import re
-import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, time
+from typing import Any
 
 from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
+from msgspec import Raw
 from msgspec.json import encode
 
-from hydrad.prices.listing import DEAREST, Listing
-from hydrad.sessions.evidence import LONG_SUFFIX, normalise
+from hydrad.prices.listing import GLOBAL, STANDARD, Listing, Section
+from hydrad.prices.names import bedrock_region, plain_name, releases
+from hydrad.prices.providers import BEDROCK, is_hosted_only
 from hydrad.spend.rates import Rates, Tariff
 
-# What the catalogue lacks: these have a fast speed, at so many times the price.
+# The catalogue lacks that these have a fast speed, at so many times the price.
 FAST_FACTORS = {"claude-opus-4-6": 6.0, "claude-opus-4-7": 6.0}
 
-_FAST = {"speed": "fast"}, {"service_tier": "fast"}, {"service_tier": "priority"}
-_COMMON_MAKERS = "anthropic", "openai", "google", "deepseek", "moonshotai", "x-ai", "zai"
-_RESELLER = "openrouter"  # it lists most open models, whose makers sell none
-_KINDS = {
-    "input": ["input_mtok"],
-    "cache_write": ["cache_write_mtok", "input_mtok"],
-    "cache_read": ["cache_read_mtok", "input_mtok"],
-    "output": ["output_mtok"],
-    "cache_write_1h": ["cache_write_1h_mtok", "cache_write_mtok", "input_mtok"],
-}
+_TIER_FIELDS = "service_tier", "speed", "processing"
+
+_Prices = dict[str, Any]  # the catalogue's keys, each with a number or with `TieredPrices`
+_Period = tuple[float, tuple[int, int] | None, _Prices]  # since when, at which hours, and the price
 
 
-def look_up(model: str) -> Listing:
-    info = next(_matches(model), None)
-    if info is None:
-        return Listing()
-    conditional = (
-        info.prices
-        if isinstance(info.prices, list)
-        else [types.ConditionalPrice(prices=info.prices)]
-    )
-    usual = [(c.constraint, vars(c.prices)) for c in conditional]
-    fast = [vars(v.prices) for v in info.price_variants or () if v.when in _FAST]
-    if not all(prices.get("input_mtok") is not None for _, prices in usual):
-        return Listing(window=info.context_window)
-    factor = 1.0 if fast else FAST_FACTORS.get(info.id, 1.0)
-    return Listing(
-        tuple(_tariff(when, prices) for when, prices in usual),
-        tuple(_tariff(when, prices | (fast[0] if fast else {}), factor) for when, prices in usual),
-        info.context_window,
-    )
+def sections() -> dict[str, Section]:
+    return {provider.id: _section(provider) for provider in get_snapshot().providers}
 
 
-def dearest() -> Listing:
-    """For each kind of token, the highest rate of any model that is on sale."""
-    now = datetime.now(UTC)
-    models = (
-        m for provider in get_snapshot().providers for m in provider.models if not m.deprecated
-    )
-    prices = (vars(model.get_prices(now)) for model in models if model.prices != [])
-    rates = [rates for price in prices for rates in _tariff(None, price).tiers]
-    highest = Rates(*(max(getattr(x, kind) for x in rates) for kind in Rates.__struct_fields__))
-    return Listing((Tariff((highest,)),), (Tariff((highest,)),))
+def _section(provider: types.Provider) -> Section:
+    models = provider.models
+    if provider.id == "openai":  # it does not sell these: the entries hold some host's price
+        models = [model for model in models if not is_hosted_only(model.id)]
+    # A reseller's ids that lack their maker are older copies, and must lose against the others.
+    models = sorted(models, key=lambda model: "/" not in model.id)
+    ids: list[str] = []
+    names, aliases, undated = dict[str, int](), dict[str, int](), dict[str, int]()
+    for index, model in enumerate(models):
+        is_global = provider.id == BEDROCK and bedrock_region(model.id) == "global"
+        prefix = GLOBAL if is_global else ""
+        ids.append(prefix + plain_name(model.id.removeprefix("regional.")))
+        names.setdefault(ids[-1], index)
+        for spelling, is_open_ended in _spellings(model.match):
+            name = prefix + plain_name(spelling).rstrip("-")
+            aliases.setdefault(name, index)
+            if is_open_ended:
+                undated.setdefault(name.removesuffix("-preview"), index)
+    names = aliases | names
+    for name, index in list(names.items()):
+        for release in releases(name)[1:]:
+            names.setdefault(release, index)
+    listings = [Raw(encode(_listing(provider.id, model))) for model in models]
+    return Section(listings, ids, names, undated)
 
 
-def common() -> dict[str, Listing]:
-    makers = (x for x in get_snapshot().providers if x.id in _COMMON_MAKERS)
-    names = (model.id.lower() for maker in makers for model in maker.models)
-    return {DEAREST: dearest()} | {name: look_up(name) for name in names}
+def _spellings(clause: types.MatchLogic) -> Iterator[tuple[str, bool]]:
+    """Yield each name in a rule of the catalogue, and whether the rule lets more follow it.
+
+    The rules themselves are not used, because they take `claude-opus-4-10` for `claude-opus-4-1`.
+    """
+    match clause:
+        case types.ClauseOr(parts) | types.ClauseAnd(parts):
+            for part in parts:
+                yield from _spellings(part)
+        case types.ClauseEquals(text) | types.ClauseEndsWith(text):
+            yield text, False
+        case types.ClauseStartsWith(text) | types.ClauseContains(text):
+            yield text, True
 
 
-def _matches(model: str) -> Iterator[types.ModelInfo]:
-    """As it is spelt, without its provider's spelling, as a known id inside other words, resold."""
-    snapshot, given = get_snapshot(), model.strip().lower().removesuffix(LONG_SUFFIX)
-    bare, name = given.rpartition("/")[2], normalise(given)[0]
-    inner = re.search(r"(?:claude|gemini|gpt)-.*", name)
-    for spelling in given, bare, name, inner[0] if inner else name:
-        with suppress(LookupError):
-            yield snapshot.find_provider_model(spelling, None, None, None)[1]
-    reseller = snapshot.find_provider(None, _RESELLER, None)
-    yield from (x for x in reseller.models if x.id.lower().rpartition("/")[2] == bare)
+def _listing(provider: str, model: types.ModelInfo) -> Listing:
+    periods, is_retired = _periods(model), bool(model.deprecated)
+    if not all("input_mtok" in prices for _, _, prices in periods):
+        is_free = not is_retired and not any(prices for _, _, prices in periods)
+        return Listing({}, model.context_window, is_free, is_retired)
+    by_tier = {STANDARD: tuple(_tariff(*period) for period in periods)}
+    variants: dict[str, list[types.PriceVariant]] = {}
+    for variant in model.price_variants or ():
+        (field, tier), *further_conditions = variant.when.items()
+        if field in _TIER_FIELDS and not further_conditions and _given(variant.prices):
+            variants.setdefault(tier, []).append(variant)
+    for tier, of_tier in variants.items():
+        by_tier[tier] = tuple(_tier_tariffs(periods, of_tier))
+    if provider == "anthropic" and (factor := FAST_FACTORS.get(model.id)):
+        by_tier.setdefault("fast", tuple(_tariff(*period, factor) for period in periods))
+    return Listing(by_tier, model.context_window, False, is_retired)
+
+
+def _periods(model: types.ModelInfo) -> list[_Period]:
+    """Return a model's standard prices, oldest first.
+
+    The catalogue gives peak hours no start date. They belong to the dated price before them:
+    otherwise today's peak price would be charged for calls of any age.
+    """
+    if not isinstance(model.prices, list):
+        return [(0.0, None, _given(model.prices))]
+    periods: list[_Period] = []
+    since = 0.0
+    for entry in model.prices:
+        hours, when = None, entry.constraint
+        if isinstance(when, types.TimeOfDateConstraint):
+            hours = _second_of_day(when.start_time), _second_of_day(when.end_time)
+        else:
+            since = _start(when)
+        periods.append((since, hours, _given(entry.prices)))
+    return periods or [(0.0, None, {})]
+
+
+def _tier_tariffs(periods: list[_Period], variants: list[types.PriceVariant]) -> Iterator[Tariff]:
+    """Yield a tier's prices over time.
+
+    The catalogue dates a tier from the day on which it was first checked. Before that day, the
+    tier is taken to have been the same multiple of the standard price.
+    """
+
+    def standard(at: float) -> _Prices:
+        dated = [prices for since, hours, prices in periods if since <= at and hours is None]
+        return dated[-1] if dated else periods[0][2]
+
+    def of_tier(at: float) -> _Prices:
+        prices = dict(standard(at))
+        for variant in reversed(variants):  # the first that applies holds
+            if _start(variant.constraint) <= at:
+                prices |= _given(variant.prices)
+        return prices
+
+    starts = {_start(variant.constraint) for variant in variants}
+    first = min(starts)
+    for since in sorted(starts | {period[0] for period in periods}):
+        if since >= first or standard(since) is standard(first):
+            yield _tariff(since, None, of_tier(max(since, first)))
+        else:
+            usual = _rate(standard(first)["input_mtok"], -1)
+            factor = _rate(of_tier(first)["input_mtok"], -1) / usual if usual else 1.0
+            yield _tariff(since, None, standard(since), factor)
 
 
 def _tariff(
-    when: types.StartDateConstraint | types.TimeOfDateConstraint | None,
-    prices: dict[str, object],
-    factor: float = 1.0,
+    since: float, hours: tuple[int, int] | None, prices: _Prices, factor: float = 1.0
 ) -> Tariff:
     tiered = (price for price in prices.values() if isinstance(price, types.TieredPrices))
     starts = sorted({tier.start for price in tiered for tier in price.tiers})
-
-    def rate(keys: list[str], above: int) -> float:
-        price = next((prices[key] for key in keys if prices.get(key) is not None), 0)
-        if isinstance(price, types.TieredPrices):
-            price = [price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1]
-        return float(str(price))
-
+    uncached = prices["input_mtok"]
+    written = prices.get("cache_write_mtok", uncached)
+    kinds = (
+        uncached,
+        written,
+        prices.get("cache_read_mtok", uncached),
+        prices.get("output_mtok", 0),
+        prices.get("cache_write_1h_mtok", written),
+    )
+    search = _rate(prices.get("web_searches_kcount", 0), -1) / 1000
     tiers = tuple(
-        Rates(
-            **{kind: factor * rate(keys, above) for kind, keys in _KINDS.items()},
-            search=rate(["web_searches_kcount"], above) / 1000,
-        )
+        Rates(*[factor * _rate(kind, above) for kind in kinds] + [search])
         for above in (-1, *starts)
     )
-    since, hours = 0.0, None
-    if isinstance(when, types.StartDateConstraint):
-        since = datetime.combine(when.start_date, time(), UTC).timestamp()
-    elif when is not None:
-        hours = _second_of_day(when.start_time), _second_of_day(when.end_time)
     return Tariff(tiers, tuple(starts), since, hours)
+
+
+def _rate(price: Any, above: int) -> float:
+    """Return the rate for a call whose input is more than `above` tokens."""
+    if isinstance(price, types.TieredPrices):
+        price = [price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1]
+    return float(price)
+
+
+def _given(prices: types.ModelPrice) -> _Prices:
+    return {key: price for key, price in vars(prices).items() if price is not None}
+
+
+def _start(when: types.StartDateConstraint | types.TimeOfDateConstraint | None) -> float:
+    if isinstance(when, types.StartDateConstraint):
+        return datetime.combine(when.start_date, time(), UTC).timestamp()
+    return 0.0
 
 
 def _second_of_day(moment: time) -> int:
@@ -118,4 +183,6 @@ def _second_of_day(moment: time) -> int:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(encode(common()))
+    from hydrad.prices import cache
+
+    cache.write(encode(sections()))

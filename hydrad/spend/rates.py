@@ -35,8 +35,8 @@ class Product(Struct, frozen=True, gc=False, omit_defaults=True):
     # The model that the answer names, if that is another. It sets the price if `model` has none,
     # as when `model` is a gateway's alias.
     answered_by: str = ""
-    # The reader knows that nothing is paid: its client lists the model as free, or calls a server
-    # on this machine. A free name or a local provider, such as `ollama`, needs no such mark.
+    # The reader knows that nothing is paid, as when its client lists the model as free. A free
+    # name or a local provider, such as `ollama`, needs no such mark.
     is_free: bool = False
 
 
@@ -67,8 +67,8 @@ class Tariff(Struct, frozen=True, gc=False, array_like=True):
 
 class Price(Struct, frozen=True, gc=False, array_like=True):
     tariffs: tuple[Tariff, ...]  # the last that applies holds, or else the first
-    is_guess: bool = False  # the model has no known price, and these are the dearest rates
-    is_own: bool = False  # from the user's registry
+    is_guess: bool = False  # the model has no known price, and these are a similar one's rates
+    is_own: bool = False  # the user gave it
     surcharge: float = 1.0  # on its tokens
     is_free: bool = False
 

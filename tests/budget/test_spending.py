@@ -59,7 +59,7 @@ def test_a_limit_is_passed_only_by_more_than_it_allows():
 def test_the_summary_owns_up_to_a_guessed_price():
     run = new_run()
     charged(run, Tally(5000, 1.0, 0, 5000))
-    assert "5,000 tokens with no known price were charged at the dearest" in spent(run.record(NOW))
+    assert "5,000 tokens with no known price were charged at a similar" in spent(run.record(NOW))
 
 
 def test_a_response_is_waited_for_only_near_a_limit_of_the_run_or_its_parent():

@@ -22,7 +22,7 @@ class Agent:
         self, window: int = 200_000, risk_model: RiskModel = "combined", name: str = "claude-code"
     ) -> None:
         self.pipeline = Pipeline(
-            lambda session: (window, "config"), PriceBook(lambda model: None).price_of, risk_model
+            lambda session: (window, "config"), PriceBook().price_of, risk_model
         )
         self.session, self.reader = AGENTS[name].new_session(Identity("s")), AGENTS[name].reader()
         self.clock = 1_800_000_000.0

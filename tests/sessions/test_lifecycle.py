@@ -22,7 +22,7 @@ class Subject:
     def __init__(self):
         self.now = Now(1_800_000_000.0, 500.0)
         self.session, self.life = Session("s", "toy", window=100), Life.begin(self.now)
-        no_prices = PriceBook(lambda model: None).price_of
+        no_prices = PriceBook().price_of
         self._pipeline = Pipeline(lambda session: (100, "registry"), no_prices, "forecast")
 
     def wait(self, seconds):

@@ -100,4 +100,4 @@ def test_replay_follows_a_chain_of_rewinds(home):
 
 
 def test_a_new_model_of_a_known_family_needs_no_release():
-    assert pick(final(call(1000, "gemini-9-flash")), *WINDOW) == (1_048_576, "registry")
+    assert pick(final(call(1000, "gemini-9-flash")), *WINDOW) == (1_048_576, "assumed")

@@ -27,6 +27,8 @@ class Compaction(Struct, frozen=True):
 
 
 class Limits(WindowRules):
+    names_provider = True
+
     def model_key(self, model: str) -> str:
         """Return the id as the plugin spells it, so that what the plugin tells applies."""
         return model.replace(f"{CHATGPT_PLAN}/", "openai/")

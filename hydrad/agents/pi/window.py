@@ -23,6 +23,8 @@ _USUAL_WINDOWS = (
 
 
 class Catalogues(WindowRules):
+    names_provider = True
+
     def expect(self, situation: Situation) -> Size:
         return replace(_window(situation), trigger=self.trigger(situation))
 

@@ -31,7 +31,7 @@ def _spend(
 @click.argument("session")
 @click.argument("model")
 @click.argument("used", type=TOKENS)
-@click.option("--window", type=TOKENS, help="Its window, if the registry does not know MODEL.")
+@click.option("--window", type=TOKENS, help="Its window, if hydrad does not know MODEL.")
 @click.option("--run", metavar="ID", help="The run that it is in, if not the caller's own.")
 @click.option(
     "--spend",
