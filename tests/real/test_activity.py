@@ -87,21 +87,9 @@ def test_an_api_error_is_failed(daemon, sandbox):
 
 
 def test_a_usage_limit_is_limited_with_its_reset(daemon, sandbox):
-    resets_at, unified = int(time.time()) + 3600, "anthropic-ratelimit-unified"
-    headers = {
-        f"{unified}-status": "rejected",
-        f"{unified}-reset": resets_at,
-        f"{unified}-representative-claim": "five_hour",
-        "x-codex-primary-used-percent": 100,
-        "x-codex-primary-window-minutes": 300,
-        "x-codex-primary-reset-at": resets_at,
-    }
-    kind = "usage_limit_reached" if sandbox.profile.agent == "codex" else "rate_limit_error"
-    sandbox.api.script(
-        main=itertools.repeat(Step(status=429, error={"type": kind}, headers=headers))
-    )
-    subscribed = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
-    sandbox.run(*sandbox.profile.command(), env=subscribed)
+    resets_at = int(time.time()) + 3600
+    sandbox.api.script(main=itertools.repeat(sandbox.profile.limit(resets_at)))
+    sandbox.run(*sandbox.profile.command(), env=sandbox.profile.on_a_plan)
     [event] = eventually(lambda: daemon.events("activity"))
     assert (event["to"], event["resets_at"]) == ("limited", to_text(resets_at))
     [quota] = daemon.client.status()["quota"]

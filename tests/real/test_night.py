@@ -11,12 +11,6 @@ from tests.rig.api import Step
 from tests.rig.clients import bash, claude
 from tests.rig.home import eventually
 
-UNIFIED = "anthropic-ratelimit-unified"
-USAGE_LIMIT = {
-    f"{UNIFIED}-status": "rejected",
-    f"{UNIFIED}-reset": int(time.time()) + 3600,
-    f"{UNIFIED}-representative-claim": "five_hour",
-}
 HANGS = [Step([bash("sleep 600")])]
 UNPERMITTED = "--model", "claude-sonnet-4-6", "--permission-mode", "default"
 
@@ -33,9 +27,8 @@ def test_every_outcome_is_read_back_with_no_daemon(home, real_claude):
     run("done", [Step([bash()], 50_000), Step(used=60_000)])
     run("denied", [Step([bash()])], command=["claude", "-p", "RUN:denied", *UNPERMITTED])
     run("failed", itertools.repeat(Step(status=400)))
-    limited = Step(status=429, error={"type": "rate_limit_error"}, headers=USAGE_LIMIT)
-    subscribed = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
-    run("limited", itertools.repeat(limited), env=subscribed)
+    limited = real_claude.profile.limit(int(time.time()) + 3600)
+    run("limited", itertools.repeat(limited), env=real_claude.profile.on_a_plan)
     run("context", [Step([bash()], 150_000)] * 2, "--stop-at", "70%")
     run("deadline", HANGS, "--timeout", 1)
     run("spent", [Step([bash()], 100_000)] * 9, "--max-cost", "$0.05")

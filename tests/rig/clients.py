@@ -127,17 +127,12 @@ class Sandbox:
         env = {**self.env, **(env or {})}
         return self.home.spawn(*self.enter, *argv, env=env, cwd=self.project, **options)
 
-    def terminal(self, *argv):
-        """An interactive client, past Claude Code's first-run questions."""
+    def terminal(self, *argv, **options):
+        """Start an interactive client, past its first-run questions."""
         from tests.rig.terminal import Terminal
 
-        welcomed = {
-            "hasCompletedOnboarding": True,
-            "customApiKeyResponses": {"approved": ["dummy"]},
-            "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
-        }
-        put(self.home.path / ".claude.json", welcomed)
-        return Terminal(self.home, *self.enter, *argv, env=self.env, cwd=self.project)
+        self.profile.skip_welcome(self.home.path, self.project)
+        return Terminal(self.home, *self.enter, *argv, env=self.env, cwd=self.project, **options)
 
     def settings(self):
         """The content of each file in which the user sets this client up."""

@@ -1,6 +1,7 @@
 """A real terminal: a tmux server of the test's own."""
 
 import shlex
+from contextlib import suppress
 
 from tests.rig.clients import program
 from tests.rig.home import eventually
@@ -36,6 +37,20 @@ class Terminal:
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)
+
+    def press_until(self, key, done):
+        """Press a key once a second until it has its effect: clients drop keys as they redraw."""
+        for _ in range(30):
+            self.press(key)
+            with suppress(AssertionError):
+                return eventually(done, timeout=1)
+        raise AssertionError(f"{key} had no effect on:\n{self.screen()}")
+
+    def enter(self, line, until):
+        """Type a line, and press Enter until the program has acted on it."""
+        self.press("-l", line)
+        self.shows(line)
+        self.press_until("Enter", until)
 
     def __enter__(self):
         return self

@@ -1,5 +1,6 @@
 """A request and its answer, whatever the API."""
 
+import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ SUMMED_UP = "All is summed up."  # in each summary
 
 @dataclass
 class Step:
-    tools: list = field(default_factory=list)  # (name, input)
+    tools: list = field(default_factory=list)  # (name, input); a text is the input of a custom tool
     used: int = 20_000  # the context, as the client counts it
     text: str = "done"
     tool_id: str | None = None  # for every call, as some backends do
@@ -17,6 +18,7 @@ class Step:
     status: int = 200  # any other is an error, with `text` as its message
     error: dict = field(default_factory=dict)  # more fields for an error
     headers: dict = field(default_factory=dict)
+    held_until: threading.Event | None = None  # no byte of the answer is sent before it is set
 
 
 class Request(NamedTuple):

@@ -9,7 +9,8 @@ def read(path, body):
     items = body["input"]
     to_agent = (i for i in items if i.get("role") == "user" or i.get("type") == "agent_message")
     said = [text_of(item.get("content")) for item in to_agent]
-    return Request(body["model"], items, said, False, body.get("stream"))
+    is_title = "format" in (body.get("text") or {})
+    return Request(body["model"], items, said, is_title, body.get("stream"))
 
 
 def stream(answer):
@@ -17,8 +18,11 @@ def stream(answer):
     yield "response.created", {"response": head}
     for id, tool, input in answer.calls("call"):
         namespace, _, name = tool.rpartition(".")
-        item = {"type": "function_call", "call_id": id, "name": name}
-        item |= {"arguments": json.dumps(input), "namespace": namespace or None}
+        item = {"call_id": id, "name": name, "namespace": namespace or None}
+        if isinstance(input, str):
+            item |= {"type": "custom_tool_call", "input": input}
+        else:
+            item |= {"type": "function_call", "arguments": json.dumps(input)}
         yield "response.output_item.done", {"item": item}
     if not answer.step.tools:
         content = [{"type": "output_text", "text": answer.step.text}]

@@ -84,11 +84,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         answer = self.server.answer(request, has_cache_writes=api is messages)
+        if answer.step.held_until:
+            answer.step.held_until.wait()
         self.send_response(answer.step.status)
         for name, value in answer.step.headers.items():
             self.send_header(name, str(value))
         told = {"message": answer.step.text, **answer.step.error}
-        error = answer.kind == "error" and {"error": told}
+        envelope = {"type": "error"} if api is messages else {}
+        error = answer.kind == "error" and {**envelope, "error": told}
         if error or not request.is_streamed:
             self.send_header("content-type", "application/json")
             self.end_headers()

@@ -1,4 +1,6 @@
-from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into
+from tests.rig.api import providers
+from tests.rig.home import put
+from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into, questions
 
 
 class ClaudeCode(Profile):
@@ -7,6 +9,9 @@ class ClaudeCode(Profile):
     window, compacts_at = 200_000, 167_000
     on_disk = ("step",)
     asks_for_summary, asks_aside = "create a detailed summary", "SUGGESTION MODE"
+    greeting, busy = "manual mode on", "esc to interrupt"
+    on_a_plan = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
+    to_wait_out_limits = {"CLAUDE_CODE_RETRY_WATCHDOG": "1"}
 
     def configure(self, home, url):
         return {
@@ -31,3 +36,26 @@ class ClaudeCode(Profile):
 
     def add_own_hook(self, home, command):
         merge_into(home / ".claude/settings.json", hooks("PreToolUse", command))
+
+    def interactive(self):
+        flags = "--permission-mode", "default", "--allowedTools", "Bash"
+        return ["claude", "--model", "claude-sonnet-4-6", *flags]
+
+    def skip_welcome(self, home, project):
+        welcomed = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy"]},
+            "projects": {str(project): {"hasTrustDialogAccepted": True}},
+        }
+        put(home / ".claude.json", welcomed)
+
+    def question(self, text, *choices):
+        return "AskUserQuestion", questions(text, choices, multiSelect=False)
+
+    def throttle(self):
+        return providers.anthropic_throttle()
+
+    def limit(self, resets_at):
+        return providers.claude_limit(resets_at)
+
+    limit_to_wait_out = limit

@@ -1,5 +1,8 @@
+import json
+
+from tests.rig.api import providers
 from tests.rig.home import put
-from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into
+from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into, questions
 
 
 class Codex(Profile):
@@ -7,6 +10,8 @@ class Codex(Profile):
     settings = ".codex/*.toml", ".codex/hooks*"
     window, compacts_at, counts_output = 258_400, 244_800, True
     asks_for_summary = "CHECKPOINT COMPACTION"
+    greeting, busy = "for shortcuts", "esc to interrupt"
+    lacks = {"waiting_for_the_reset": "a limit ends its turn, and no setting makes it wait"}
 
     def configure(self, home, url):
         put(
@@ -29,3 +34,21 @@ class Codex(Profile):
 
     def add_own_hook(self, home, command):
         merge_into(home / ".codex/hooks.json", hooks("PreToolUse", command))
+
+    def interactive(self):
+        allowed = "-a", "never", "-s", "danger-full-access", "--dangerously-bypass-hook-trust"
+        return ["codex", *allowed, "--enable", "default_mode_request_user_input"]
+
+    def question(self, text, *choices):
+        return "request_user_input", questions(text, choices, id="way")
+
+    def poll(self, command):
+        """Use code mode, which is all that its newer models have."""
+        arguments = json.dumps(self.shell(command)[1])
+        return "exec", f"text((await tools.exec_command({arguments})).output)"
+
+    def throttle(self):
+        return providers.openai_throttle()
+
+    def limit(self, resets_at):
+        return providers.chatgpt_limit(resets_at)

@@ -1,3 +1,4 @@
+from tests.rig.api import providers
 from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into
 
 
@@ -6,6 +7,8 @@ class Copilot(Profile):
     settings = ".copilot/settings.json", ".copilot/hooks/*"
     window, compacts_at, counts_output = 168_000, 134_400, True
     asks_for_summary = "create a detailed summary"
+    greeting, busy = "/ commands", "Working"
+    lacks = {"waiting_for_the_reset": "a long `retry-after` ends its turn at once"}
 
     def configure(self, home, url):
         return {
@@ -27,3 +30,24 @@ class Copilot(Profile):
 
     def add_own_hook(self, home, command):
         merge_into(home / ".copilot/hooks/own.json", {"version": 1, **hooks("PreToolUse", command)})
+
+    def interactive(self):
+        return ["copilot", "--yolo"]
+
+    def skip_welcome(self, home, project):
+        merge_into(home / ".copilot/config.json", {"trustedFolders": [str(project)]})
+
+    def interrupt(self, terminal):
+        terminal.press("Escape")
+        terminal.shows("again")
+        terminal.press("Escape")
+
+    def question(self, text, *choices):
+        form = {"properties": {"way": {"type": "string", "enum": choices}}}
+        return "ask_user", {"message": text, "requestedSchema": form}
+
+    def throttle(self):
+        return providers.github_throttle()
+
+    def limit(self, resets_at):
+        return providers.github_limit(resets_at)

@@ -1,4 +1,5 @@
-from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into
+from tests.rig.api import providers
+from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into, questions
 
 
 class Gemini(Profile):
@@ -8,6 +9,8 @@ class Gemini(Profile):
     on_disk = ("step",)
     asks_for_summary = "(generate|evaluate|produce) the (updated )?<state_snapshot>"
     summary = "<state_snapshot>{}</state_snapshot>"
+    greeting, busy = "Type your message", "esc to cancel"
+    lacks = {"waiting_for_the_reset": "it gives up on any delay of more than five minutes"}
 
     def configure(self, home, url):
         auth = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
@@ -35,3 +38,23 @@ class Gemini(Profile):
 
     def add_own_hook(self, home, command):
         merge_into(home / ".gemini/settings.json", hooks("BeforeTool", command))
+
+    def interactive(self):
+        return ["gemini", "-m", "gemini-2.5-pro", "-y"]
+
+    def leave_shell_mode(self, terminal):
+        terminal.press("Escape")
+        terminal.shows(without="shell mode enabled")
+
+    def question(self, text, *choices):
+        return "ask_user", questions(text, choices, type="choice")
+
+    def throttle(self):
+        return providers.google_throttle()
+
+    def limit(self, resets_at):
+        return providers.google_limit(resets_at)
+
+    def acknowledge_limit(self, terminal):
+        terminal.shows("2. Stop")
+        terminal.press_until("2", lambda: "2. Stop" not in terminal.screen())

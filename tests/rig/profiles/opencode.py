@@ -1,7 +1,8 @@
 import json
 
+from tests.rig.api import providers
 from tests.rig.home import put
-from tests.rig.profiles.profile import MARK, Profile
+from tests.rig.profiles.profile import MARK, Profile, questions
 
 
 class OpenCode(Profile):
@@ -9,6 +10,8 @@ class OpenCode(Profile):
     settings = (".config/opencode/plugins/*",)
     window, compacts_at, counts_output = 200_000, 168_000, True
     asks_for_summary = "anchored summary"
+    greeting, busy = "Ask anything", "esc interrupt"
+    hides_without_hooks = {"waiting_for_the_reset": "only a plugin hears of a retry"}
 
     def configure(self, home, url):
         return {
@@ -36,3 +39,24 @@ class OpenCode(Profile):
             "export const Own = async () => "
             f'({{ "tool.execute.before": async () => void execSync({json.dumps(command)}) }});\n',
         )
+
+    def interactive(self):
+        return ["opencode", "-m", "anthropic/claude-haiku-4-5"]
+
+    def interrupt(self, terminal):
+        terminal.press("Escape")
+        terminal.shows("again to interrupt")
+        terminal.press("Escape")
+        terminal.shows(without="again to interrupt")
+
+    def question(self, text, *choices):
+        return "question", questions(text, choices)
+
+    def throttle(self):
+        return providers.anthropic_throttle()
+
+    def limit(self, resets_at):
+        return providers.anthropic_spend_limit(resets_at) if resets_at else providers.kimi_limit()
+
+    def limit_to_wait_out(self, resets_at):
+        return providers.opencode_go_limit(resets_at)

@@ -1,5 +1,6 @@
 import json
 
+from tests.rig.api import providers
 from tests.rig.home import put
 from tests.rig.profiles.profile import MARK, Profile
 
@@ -9,6 +10,11 @@ class Pi(Profile):
     settings = ".pi/agent/settings*", ".pi/agent/models.json", ".pi/agent/extensions/*"
     window, compacts_at, counts_output = 200_000, 183_617, True
     asks_for_summary = "<conversation>|# Conversation"
+    greeting, busy = "claude-haiku-4-5", "Working"
+    lacks = {
+        "question": "it has no tool that asks one",
+        "waiting_for_the_reset": "it gives up on any delay of more than a minute",
+    }
 
     def configure(self, home, url):
         put(home / ".pi/agent/models.json", {"providers": {"anthropic": {"baseUrl": url}}})
@@ -32,6 +38,15 @@ class Pi(Profile):
             "export default (pi) => "
             f'pi.on("tool_call", () => void execSync({json.dumps(command)}));\n',
         )
+
+    def interactive(self):
+        return ["pi", "--model", "anthropic/claude-haiku-4-5"]
+
+    def throttle(self):
+        return providers.anthropic_throttle()
+
+    def limit(self, resets_at):
+        return providers.opencode_go_limit(resets_at) if resets_at else providers.kimi_limit()
 
 
 class OldestPi(Pi):

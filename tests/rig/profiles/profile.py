@@ -24,6 +24,15 @@ class Profile(ABC):
     summary = "<summary>{}</summary>"
     asks_aside = None  # a pattern for its own prompts that come with tools
 
+    greeting: str  # on its screen once it takes a first prompt
+    busy: str  # on its screen during a turn, and only then
+    on_a_plan = {}  # the variables with which it takes itself to be on a subscription
+    to_wait_out_limits = {}  # the variables with which a headless run waits for a reset
+    records_shell_escape = True  # whether the output of `!command` reaches its transcript
+    # Rows of tests/real/test_situations.py that are not played, each with the reason.
+    lacks = {}  # the client has no such situation
+    hides_without_hooks = {}  # the client has it, but writes nothing of it to any file
+
     @abstractmethod
     def configure(self, home, url):
         """Write its settings under the folder `home`, and return its variables."""
@@ -52,6 +61,50 @@ class Profile(ABC):
     def add_own_hook(self, home, command):
         """As a user would: a hook or plugin that runs this shell command before each tool."""
 
+    @abstractmethod
+    def interactive(self):
+        """Return the command for an interactive session in which every tool is allowed."""
+
+    def skip_welcome(self, home, project):
+        """Write the answers to the questions that it asks at its first interactive start."""
+        return
+
+    def interrupt(self, terminal):
+        """Press the keys that end a turn."""
+        terminal.press("Escape")
+
+    def leave_shell_mode(self, terminal):
+        """Go back to prompts, in a client that stays in shell mode after `!command`."""
+        return
+
+    def question(self, text, *choices):
+        """Return the tool call that asks the person to choose."""
+        raise NotImplementedError
+
+    def poll(self, command):
+        """Return the tool call with which its models run a command that waits."""
+        return self.shell(command)
+
+    @abstractmethod
+    def throttle(self):
+        """Return its provider's refusal that passes within a second."""
+
+    @abstractmethod
+    def limit(self, resets_at):
+        """Return the refusal at a plan's limit that ends its turn. `resets_at` can be None."""
+
+    def limit_to_wait_out(self, resets_at):
+        """Return the refusal at a plan's limit after which it waits for the reset by itself."""
+        raise NotImplementedError
+
+    def acknowledge_limit(self, terminal):
+        """Answer the dialog that it opens at a limit before it ends the turn."""
+        return
+
+    def leave_limit(self, terminal):
+        """Go back to prompts after a limit."""
+        terminal.shows(without=self.busy)
+
 
 def merge_into(path, settings):
     put(path, (json.loads(path.read_text()) if path.exists() else {}) | settings)
@@ -59,3 +112,9 @@ def merge_into(path, settings):
 
 def hooks(event, command):
     return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}
+
+
+def questions(text, choices, **fields):
+    """Return the input that most clients' question tools share."""
+    options = [{"label": choice, "description": f"Go to {choice}"} for choice in choices]
+    return {"questions": [{"question": text, "header": "Way", "options": options, **fields}]}

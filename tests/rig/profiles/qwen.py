@@ -1,5 +1,6 @@
+from tests.rig.api import providers
 from tests.rig.profiles.gemini import Gemini
-from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into
+from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into, questions
 
 
 class Qwen(Profile):
@@ -9,6 +10,8 @@ class Qwen(Profile):
     on_disk = ("step", "summary", "aside")
     asks_for_summary, summary = Gemini.asks_for_summary, Gemini.summary
     asks_aside = "SUGGESTION MODE|Managed memory has"
+    greeting, busy = "Type your message", "esc to cancel"
+    records_shell_escape = False
 
     def configure(self, home, url):
         auth = {"security": {"auth": {"selectedType": "openai"}}}
@@ -31,6 +34,23 @@ class Qwen(Profile):
 
     def add_own_hook(self, home, command):
         merge_into(home / ".qwen/settings.json", hooks("PreToolUse", command))
+
+    def interactive(self):
+        return ["qwen", "-y"]
+
+    leave_shell_mode = Gemini.leave_shell_mode
+
+    def question(self, text, *choices):
+        return "ask_user_question", questions(text, choices, multiSelect=False)
+
+    def throttle(self):
+        return providers.alibaba_throttle()
+
+    def limit(self, resets_at):
+        return providers.alibaba_limit(resets_at)
+
+    def limit_to_wait_out(self, resets_at):
+        return providers.opencode_go_limit(resets_at)
 
 
 class OldestQwen(Qwen):
