@@ -7,7 +7,8 @@ from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from hydrad.agents.codex import turns
-from hydrad.agents.codex.spending import Spending, TokenUsage
+from hydrad.agents.codex.limits import Limits, RateLimits
+from hydrad.agents.codex.spending import Spending, ThreadSettings, TokenUsage
 from hydrad.agents.content import measure
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
@@ -26,8 +27,8 @@ from hydrad.sessions.observations import (
 
 # A web search runs on the server, and the rollout omits what it found. This much is usual.
 _SEARCH_BYTES = 15_000
+_LONGEST_ID = 200
 _OUT_OF_ROOM = "context_window_exceeded"
-_FAST_TIERS = "fast", "priority"
 
 
 class Info(Struct, gc=False):
@@ -46,7 +47,10 @@ class Body(Struct, gc=False):
     usage: TokenUsage | None = None
     response_id: str | None = None
     forked_from_id: str | None = None
-    service_tier: str | None = None
+    id: Any = None
+    model_provider: Name | None = None
+    thread_settings: ThreadSettings | None = None
+    thread_token_usage: TokenUsage | None = None
     error: Any = None
     content: Raw = Raw()
     output: Raw = Raw()
@@ -54,7 +58,7 @@ class Body(Struct, gc=False):
     arguments: Raw = Raw()
     input: Raw = Raw()
     action: Raw = Raw()
-    rate_limits: turns.RateLimits | None = None
+    rate_limits: RateLimits | None = None
 
 
 class Metadata(Struct, gc=False):
@@ -76,11 +80,13 @@ class RolloutReader(Reader):
     counted: tuple[int, int] = (0, 0)  # the latest count and running sum, to spot repeats
     open_calls: int = 0  # tool calls since the latest count
     summarising: bool = False  # the next count is the summary request's, not the session's
-    fast: bool = False
     spending: Spending = field(default_factory=Spending)
     open_turn: bool | None = None  # None until a row tells; old clients mark no turns
     unanswered: dict[str, int] = field(default_factory=dict)  # the digests of tool calls, by id
-    limits: turns.RateLimits | None = None
+    limits: Limits = field(default_factory=Limits)
+
+    def begin(self, path: str) -> None:
+        self.limits.note_file(path)
 
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         body = row.payload
@@ -91,23 +97,19 @@ class RolloutReader(Reader):
             counted = self._count(row.timestamp, body.info) if body.info else NOTHING
             if self.open_calls and not self.unanswered:  # a step ends also if it reported no usage
                 counted, self.open_calls = [*counted, Steps(1, self.open_calls)], 0
-            if body.rate_limits is None or body.rate_limits == self.limits:
+            if body.rate_limits is None:
                 return counted
-            self.limits = body.rate_limits
-            return [*counted, *self.limits.quotas(row.timestamp)]
+            return [*counted, *self.limits.update(row.timestamp, body.rate_limits)]
         if row.type == "token_usage_record" and body.usage:
-            self.spending.has_records = True
-            key = f"{body.response_id} {body.usage.total_tokens}"
-            is_new = not body.response_id or seen.add(key)
-            model = body.model or self.model
-            return body.usage.spent(row.timestamp, key, model, self.fast) if is_new else NOTHING
+            return self._record(row.timestamp, body, body.usage, seen)
         if body.type == "task_started":
             self.open_calls = 0  # a subagent's history ends in the call that spawned it
             self.open_turn = True
+            self.limits.drop_expired(row.timestamp)
             return (Turn(row.timestamp, "working", prompted=True),)
         if body.type in ("task_complete", "turn_aborted"):
             self.open_turn = False
-            ending = turns.ending(row.timestamp, body.error, self.limits)
+            ending = self.limits.ending(row.timestamp, body.error)
             if isinstance(body.error, dict) and self.window and _OUT_OF_ROOM in body.error.values():
                 return Level(row.timestamp, self.window), ending
             return (ending,)
@@ -115,11 +117,32 @@ class RolloutReader(Reader):
             self.summarising = False
             return (Compaction(row.timestamp),)
         if row.type in ("session_meta", "turn_context"):
-            if body.forked_from_id and self.model is None:
-                self.spending.fork_begins(row.timestamp)
-            self.model, self.fast = body.model or self.model, body.service_tier in _FAST_TIERS
-            return (Setup(self.model, window=self.window, cwd=body.cwd),)
+            return self._set_up(row)
+        if body.thread_settings:
+            self.spending.apply(body.thread_settings)
         return NOTHING
+
+    def _set_up(self, row: Row) -> Sequence[Observation]:
+        body = row.payload
+        if row.type == "session_meta":
+            thread = body.id[:_LONGEST_ID] if isinstance(body.id, str) else None
+            self.spending.begin(
+                row.timestamp, thread, body.model_provider, bool(body.forked_from_id)
+            )
+            self.limits.note_start(row.timestamp)
+        self.model = body.model or self.model
+        return (Setup(self.model, window=self.window, cwd=body.cwd),)
+
+    def _record(
+        self, time: str, body: Body, usage: TokenUsage, seen: SeenIds
+    ) -> Sequence[Observation]:
+        """Charge a `token_usage_record`. The running sum tells apart responses that share an id."""
+        self.spending.has_records = True
+        running_sum = body.thread_token_usage and body.thread_token_usage.total_tokens
+        name = f"{body.response_id} {usage.total_tokens} {running_sum}"
+        if body.response_id and not seen.add(name):
+            return NOTHING
+        return self.spending.spent(time, name, body.model or self.model, usage)
 
     def _item(self, time: str, item: Body) -> Sequence[Observation]:
         kind = item.type or ""
@@ -162,7 +185,7 @@ class RolloutReader(Reader):
         if total and total.input_tokens == 0 and total.total_tokens == self.window:
             return found
         if self.spending.is_new_count(counted[1]):
-            found += last.spent(time, str(counted), self.model, self.fast)
+            found += self.spending.spent(time, str(counted), self.model, last)
         if not last.total_tokens or counted == self.counted:
             return found
         self.counted, self.blind_responses = counted, 0

@@ -1,15 +1,17 @@
-"""What Codex's responses cost."""
+"""What Codex's responses cost: each one once, at the tier and from the provider then in force."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from hydrad.protocol.bounds import Count
+from hydrad.protocol.bounds import Count, Name
 from hydrad.sessions.observations import Observation, Spent
 from hydrad.spend.rates import Product, Usage
 from hydrad.system.times import to_seconds
 
 COPYING = 0.5  # seconds; a fork replays its parent's rows in milliseconds, under new times
+
+_STANDARD_TIERS = "default", "auto"
 
 
 class TokenUsage(Struct, gc=False):
@@ -21,24 +23,43 @@ class TokenUsage(Struct, gc=False):
     output_tokens: Count | None = None
     total_tokens: Count | None = None
 
-    def spent(self, time: str, key: str, model: str | None, fast: bool) -> Sequence[Observation]:
+    def split(self) -> Usage:
+        """Return the same tokens as kinds that do not overlap."""
         whole = self.input_tokens or 0
         read = min(self.cached_input_tokens or 0, whole)
         written = min(self.cache_write_input_tokens or 0, whole - read)
-        usage = Usage(whole - read - written, written, read, self.output_tokens or 0)
-        product = Product(model or "", tier="fast" if fast else "standard")
-        return (Spent(time, f"{time} {key}", product, usage),) if usage.tokens else ()
+        return Usage(whole - read - written, written, read, self.output_tokens or 0)
+
+
+class ThreadSettings(Struct, gc=False):
+    """All of a thread's settings, so a missing tier means that none is chosen."""
+
+    model_provider_id: Name | None = None
+    service_tier: Name | None = None
 
 
 class Spending(Struct, gc=False):
     """New versions write a record for each response. Old ones have only the running counts."""
 
+    thread: str = ""
+    provider: str = ""
+    tier: str = "standard"
     has_records: bool = False
     running_sum: int = 0
     copying_until: float | None = None  # in a fork, until it has a response of its own
 
-    def fork_begins(self, time: str) -> None:
-        self.copying_until = (to_seconds(time) or 0) + COPYING
+    def begin(self, time: str, thread: str | None, provider: str | None, is_fork: bool) -> None:
+        """Take in a `session_meta` row. Only the first counts: a fork replays its parent's."""
+        if self.thread:
+            return
+        self.thread, self.provider = thread or "?", provider or ""
+        if is_fork:
+            self.copying_until = (to_seconds(time) or 0) + COPYING
+
+    def apply(self, settings: ThreadSettings) -> None:
+        self.provider = settings.model_provider_id or self.provider
+        tier = settings.service_tier
+        self.tier = tier if tier and tier not in _STANDARD_TIERS else "standard"
 
     def saw_response(self, time: str) -> None:
         if self.copying_until and (to_seconds(time) or 0) > self.copying_until:
@@ -47,3 +68,12 @@ class Spending(Struct, gc=False):
     def is_new_count(self, running_sum: int) -> bool:
         is_new, self.running_sum = running_sum != self.running_sum, running_sum
         return is_new and not self.has_records and self.copying_until is None
+
+    def spent(
+        self, time: str, name: str, model: str | None, tokens: TokenUsage
+    ) -> Sequence[Observation]:
+        """Return the charge for one response. `name` tells it from others of the same moment."""
+        if not (usage := tokens.split()).tokens:
+            return ()
+        product = Product(model or "", self.provider, self.tier)
+        return (Spent(time, f"{self.thread} {time} {name}", product, usage),)
