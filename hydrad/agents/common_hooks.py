@@ -116,7 +116,11 @@ class Payload(ToolCall, kw_only=True):
         )
 
 
-_PAYLOAD = Decoder(Payload)
+class _ShellInput(Struct):
+    command: Raw = Raw()
+
+
+_PAYLOAD, _SHELL_INPUT = Decoder(Payload), Decoder(_ShellInput)
 
 
 class CommonDialect(Dialect):
@@ -149,6 +153,7 @@ class CommonDialect(Dialect):
             told.sighting(),
             ids,
             digest([told.hook_event_name.encode(), *map(str.encode, ids), *inputs]),
+            command=_command_digest(told.tool_input) if self.call_variable else "",
             spawns=told.tool_name in self.spawning_tools,
             output_bytes=sum(output_size(call.tool_response) for call in told.tool_calls),
             asks=occasion is Occasion.TOOL_REQUESTED and told.tool_name in self.asking_tools,
@@ -174,6 +179,13 @@ class CommonDialect(Dialect):
             return answer
         event = next(name for name, meant in self.occasions.items() if meant is occasion)
         return answer | {"hookSpecificOutput": {"hookEventName": event, **own}}
+
+
+def _command_digest(tool_input: Raw) -> str:
+    """Return a digest of the command alone: a request for approval adds a reason beside it."""
+    for shell in jsonl.readable(_SHELL_INPUT, [bytes(tool_input) or b"{}"]):
+        return digest([memoryview(shell.command)]) if shell.command else ""
+    return ""
 
 
 def event_name_in(payload: bytes) -> str | None:

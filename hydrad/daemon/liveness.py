@@ -9,12 +9,13 @@ import anyio
 from hydrad.agents import AGENTS
 from hydrad.agents.interface import Agent
 from hydrad.agents.presence import Presence
+from hydrad.agents.running_calls import were_approved
 from hydrad.agents.windows import SessionWindows
 from hydrad.daemon.follower import Follower
 from hydrad.daemon.sessions import Sessions
 from hydrad.daemon.slices import in_slices
 from hydrad.daemon.tracked import Client, Tracked
-from hydrad.protocol.hooks import Identity
+from hydrad.protocol.hooks import HookEvent, Identity, Occasion
 from hydrad.sessions.lifecycle import FINAL, Input
 from hydrad.sources.hints import Hints
 from hydrad.system import clock, jsonl
@@ -88,6 +89,17 @@ class Liveness:
             self._read(path)
         for process in self._exits.poll():
             self._note_exit(process)
+        for tracked in [
+            x for x in self._sessions.tracked.values() if x.session.activity.approvals.pending
+        ]:
+            self._notice_approval(tracked)
+
+    def _notice_approval(self, tracked: Tracked) -> None:
+        session, client, now = tracked.session, tracked.client, clock.now()
+        approvals, agent = session.activity.approvals, AGENTS[session.agent]
+        if client and were_approved(approvals, agent, client.process, now.wall):
+            answered = HookEvent(Occasion.PERMISSION_ANSWERED, Identity(session.id))
+            self._sessions.hear_hook(tracked, answered, now.wall, now)
 
     def note_hook(self, tracked: Tracked, agent: Agent, pid: int) -> None:
         """`pid` is the hook's own process. A process file knows better."""

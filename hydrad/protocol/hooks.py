@@ -66,6 +66,7 @@ class HookEvent(Struct, frozen=True):
     sighting: Sighting = Sighting()
     call_ids: tuple[str, ...] = ()  # one for each tool call; empty text where it has none
     digest: str = ""  # of those calls: ids alone are not unique on every backend
+    command: str = ""  # a digest of the shell command that is requested, or asked about
     spawns: bool = False  # the requested tool starts a subagent
     output_bytes: int = 0
     malformed: int = 0  # at TOOL_RETURNED, the calls that the client refused before any hook

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from hydrad.protocol.hooks import HookEvent, Occasion
 from hydrad.protocol.records import ActivityName
+from hydrad.sessions.approvals import Approvals
 from hydrad.sessions.loops import LOOPING_AT, Loops
 from hydrad.sessions.observations import Tool, Turn, TurnState
 from hydrad.system.times import Now, to_seconds, to_text
@@ -43,6 +44,7 @@ class Activity(Struct, gc=False):
     asking_subagent: str | None = None
     is_still: bool = False  # nothing has moved for `stall_after`
     loops: Loops = field(default_factory=Loops)
+    approvals: Approvals = field(default_factory=Approvals)
     awaits: Literal["tool", "model"] | None = None  # its rows end in a tool call, or in a result
     returned_at: str = ""  # when a tool last did
 
@@ -53,8 +55,18 @@ class Activity(Struct, gc=False):
 
     @property
     def is_under_way(self) -> bool:
-        """Would it go on, given time or an answer?"""
+        """Return whether the agent would go on, given time or an answer."""
         return self.name not in (None, "ready", "failed")
+
+    @property
+    def is_in_turn(self) -> bool:
+        """Return whether the rows show a turn under way. Hooks and the process know it sooner."""
+        return self.logged is not None and self.logged.state == "working"
+
+    @property
+    def may_be_over(self) -> bool:
+        """Return whether the rows cannot tell if the turn has ended, as with old clients."""
+        return self.logged is not None and self.logged.may_be_over
 
     def read_turn(self, turn: Turn) -> None:
         self.logged = turn
@@ -77,7 +89,7 @@ class Activity(Struct, gc=False):
         self.awaits = "model"
 
     def hear_hook(self, event: HookEvent, at: float) -> bool:
-        """False if the hook says nothing of the turn."""
+        """Take in a hook that was called at `at`. Return False if it says nothing of the turn."""
         state = "limited" if event.is_limited else _TURN_AFTER.get(event.occasion)
         if event.occasion is Occasion.EXITED and event.who.parent:
             state = "ready"
@@ -90,11 +102,12 @@ class Activity(Struct, gc=False):
         turn = Turn(to_text(at), "waiting" if event.asks else state, event.resets_at)
         if self.logged is None or _seconds(self.logged) <= at:
             self.hooked = turn
+        self.approvals.hear_hook(event, at)
         self.moved(turn.time)
         return True
 
     def hear_process(self, turn: Turn | None, now: Now) -> None:
-        """None if it no longer says anything."""
+        """Take in what the process file says. `turn` is None if the file is gone or silent."""
         if turn is None:
             if self.name == "ready":  # which rows that end in an interrupted prompt do not show
                 self.hooked = Turn(self.since or now.text, "ready")
@@ -128,7 +141,7 @@ class Activity(Struct, gc=False):
             self._decide(self.process.time)
 
     def _said(self) -> Turn | None:
-        """By rows and hooks. A hook that tells of an error does not know its kind."""
+        """Return the turn by rows and hooks. Only a row knows which kind of error ended it."""
         logged, hooked = self.logged, self.hooked
         if logged and hooked and hooked.state in ("ready", "failed") and logged.state in _ERRORS:
             return logged
@@ -142,14 +155,13 @@ class Activity(Struct, gc=False):
             if said and said.state == "ready" and self.in_background:
                 return Turn("", "working", may_be_over=True)
             return said
+        if said and said.retries:
+            has_given_up = process.state != "working" and _seconds(process) > _seconds(said)
+            return process if has_given_up else said
         if said and said.state in _ERRORS:
             is_at_rest = process.state == "ready" or process.may_be_over
             return said if is_at_rest or _seconds(said) >= _seconds(process) else process
         return process
-
-    def _is_in_turn(self) -> bool:
-        """By its rows: hooks and the process tell of a new turn before its prompt is written."""
-        return self.logged is not None and self.logged.state == "working"
 
     def _decide(self, time: str) -> None:
         if (turn := self._turn()) is None:
@@ -159,8 +171,10 @@ class Activity(Struct, gc=False):
             if self.is_still:
                 is_unfinished = turn is self.logged and self.awaits
                 name = "ready" if turn.may_be_over and not is_unfinished else "stalled"
-            elif self.loops.repeats >= LOOPING_AT and self._is_in_turn():
+            elif self.loops.repeats >= LOOPING_AT and self.is_in_turn:
                 name = "looping"
+        if name != "waiting" and self.approvals.pending:
+            self.approvals.pending = {}
         self.resets_at = turn.resets_at
         if name != self.name:
             self.name, self.since = name, time

@@ -129,6 +129,7 @@ class Turn(_Observation, frozen=True):
     resets_at: str | None = None  # when a `limited` session can go on
     prompted: bool = False  # a new prompt, which ends any loop
     may_be_over: bool = False  # if it falls still after an answer, it is `ready`, not `stalled`
+    retries: bool = False  # a `limited` client stays busy, and goes on by itself after the reset
 
 
 class Tool(_Observation, frozen=True):

@@ -1,11 +1,13 @@
 """What /proc and the kernel say of other processes."""
 
+import glob
 import os
 import socket
 import struct
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 _CREDENTIALS = struct.Struct("iII")
@@ -75,6 +77,17 @@ def ancestors_of(pid: int) -> Iterator[Process]:
     while parent := parent_of(pid):
         yield parent
         pid = parent.pid
+
+
+def children_of(pid: int) -> list[Process]:
+    """Return a process's children, without reading all of /proc where the kernel lists them."""
+    if not os.path.exists(f"/proc/{pid}/task/{pid}/children"):
+        return [x for x in descendants_of(pid) if (stat := stat_of(x.pid)) and stat.parent == pid]
+    numbers: list[str] = []
+    for listing in glob.iglob(f"/proc/{pid}/task/*/children"):
+        with suppress(OSError), open(listing) as file:
+            numbers += file.read().split()
+    return [child for number in numbers if (child := process_of(int(number)))]
 
 
 def descendants_of(*pids: int) -> list[Process]:

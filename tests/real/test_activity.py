@@ -59,14 +59,18 @@ def test_claude_code_with_nothing_installed_waits_works_is_ready_and_dies(daemon
 
 
 def test_codex_with_hooks_waits_works_is_ready_and_dies(daemon, real_codex):
-    tool, input = real_codex.profile.shell("touch started")
+    tool, input = real_codex.profile.shell(GATE)
     asking = input | {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+    asking["yield_time_ms"] = 30_000  # or Codex would go on without the command's result
     real_codex.api.script(main=[Step([(tool, asking)])])
     flags = "--dangerously-bypass-hook-trust", "-a", "on-request", "-s", "read-only"
     with real_codex.terminal("hydrad", "run", "--", "codex", *flags, "RUN:main") as terminal:
         terminal.shows("May I?")
         becomes(daemon, name := only_session(daemon), "waiting")
         eventually(lambda: terminal.press("Enter") or (real_codex.project / "started").exists())
+        becomes(daemon, name, "working")
+        assert "function_call_output" not in "".join(real_codex.api.prompts("main"))
+        (real_codex.project / "go").touch()
         becomes(daemon, name, "ready")
         kill_9(daemon, "codex")
         assert eventually(lambda: daemon.events("ended"))[0]["reason"] == "died"

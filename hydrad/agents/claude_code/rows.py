@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
-from hydrad.agents.claude_code.turns import QuotaLimits
+from hydrad.agents.claude_code.limits import QuotaLimits
 from hydrad.agents.content import measure, measure_file
 from hydrad.protocol.bounds import Count, Dollars, Name, PathText
 
@@ -26,6 +26,7 @@ class RowUsage(Struct, gc=False):
     cache_creation: CacheCreation | None = None
     server_tool_use: ServerToolUse | None = None
     model: Name | None = None
+    service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None
     iterations: "list[RowUsage] | None" = None
@@ -50,6 +51,13 @@ class Message(Struct, gc=False):
     stop_reason: str | None = None
     usage: RowUsage | None = None
     content: str | list[Block] | None = None
+
+    @property
+    def text(self) -> str:
+        """Return its words, with JSON's escapes left in. Only an error's are ever looked at."""
+        if isinstance(self.content, list):
+            return b" ".join(bytes(block.text) for block in self.content).decode(errors="replace")
+        return self.content or ""
 
 
 class Attachment(Struct, gc=False, rename="camel"):
@@ -108,6 +116,8 @@ class Row(Struct, gc=False, rename="camel"):
     tool_denial_kind: str | None = None
     permission_decision: Decision | str | None = None
     api_error: Any = None
+    error: Raw = Raw()
+    retry_in_ms: float | None = None
     quota_limits: QuotaLimits | None = None
     pending_background_agent_count: Count | None = None
     session_id: str | None = None

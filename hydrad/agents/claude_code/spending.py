@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from hydrad.agents.claude_code import side_files
 from hydrad.agents.claude_code.rows import Message, Row, RowUsage
 from hydrad.agents.seen import SeenIds
 from hydrad.sessions.observations import Copied, Observation, Spent, Stated
@@ -13,6 +14,10 @@ from hydrad.system.times import to_text
 OPEN_RESPONSES = 16  # in old main files, the rows of parallel subagents alternate
 MOST_MODELS = 32  # in one total
 
+_PROVIDERS = {"msg_bdrk_": "amazon-bedrock", "msg_vrtx_": "google-vertex"}  # by a response's id
+# Anthropic's `priority` tier is reserved capacity at the usual rates, and is not its fast mode.
+_DISCOUNTED_TIERS = "batch", "flex"
+
 
 class Spending(Struct, gc=False):
     # For each of the latest responses: its key, and its output so far. A later row of one may
@@ -20,9 +25,20 @@ class Spending(Struct, gc=False):
     responses: dict[str, tuple[str, int] | None] = {}
     opened_at: str | None = None  # when its first prompt was queued; older rows are a fork's copies
     forked_agent: bool = False  # its next response is its parent's, once more
+    parent_file: str | None = None  # of a side call's file, which repeats the rows of this one
+
+    def note_file(self, path: str) -> None:
+        """Prepare to skip the rows that a side call's file has copied.
+
+        Its last prompt rules most of them out at once, and is all that is known if the parent's
+        file is gone. The parent's file settles the rest, as the copy may be only half written.
+        """
+        if side_files.is_side_file(path):
+            self.opened_at = side_files.last_prompt_time(path)
+            self.parent_file = side_files.parent_file(path)
 
     def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> Sequence[Observation]:
-        """For a row that is new, and has counts."""
+        """Return what a new row with token counts adds to the session's spend."""
         time, told = row.timestamp or "", message.usage or RowUsage()
         name = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
         if name not in self.responses:
@@ -30,7 +46,7 @@ class Spending(Struct, gc=False):
                 return (copied(row),)
             if len(self.responses) == OPEN_RESPONSES:
                 del self.responses[next(iter(self.responses))]
-            if self.forked_agent or not seen.add(name):
+            if self.forked_agent or not seen.add(name) or self._parent_has(row):
                 self.forked_agent, self.responses[name] = False, None
                 return ()
             self.opened_at, key = "", name if row.request_id else f"{name} {time}"
@@ -40,13 +56,13 @@ class Spending(Struct, gc=False):
             return ()
         usage = _usage(told)
         self.responses[name] = key, usage.output
-        product = Product(
-            row.requested_model or message.model or "",  # the client's own choice of price
-            tier="fast" if told.speed == "fast" else "standard",
-            region="us" if told.inference_geo == "us" else "",
-        )
         advised = _advisors(time, key, told.iterations) if told.iterations else ()
-        return *advised, Spent(time, key, product, usage)
+        return *advised, Spent(time, key, _product(row, message, told), usage)
+
+    def _parent_has(self, row: Row) -> bool:
+        return bool(
+            self.parent_file and row.uuid and side_files.has_row(self.parent_file, row.uuid)
+        )
 
     def is_copy(self, row: Row) -> bool:
         is_older = "" < (row.timestamp or "") < (self.opened_at or "")
@@ -55,6 +71,23 @@ class Spending(Struct, gc=False):
             or bool(row.forked_from)
             or row.request_session_id not in (None, row.session_id)
         )
+
+
+def _product(row: Row, message: Message, told: RowUsage) -> Product:
+    """Return what a response was bought as. The client prices it by the model that it asked for.
+
+    On a cloud provider that is the provider's own id, such as `us.anthropic.claude-…`, while the
+    answer has Anthropic's name for the model.
+    """
+    asked, answered = row.requested_model, message.model or ""
+    tier = told.service_tier if told.service_tier in _DISCOUNTED_TIERS else None
+    return Product(
+        asked or answered,
+        _PROVIDERS.get((message.id or "")[:9], ""),
+        "fast" if told.speed == "fast" else tier or "standard",
+        "us" if told.inference_geo == "us" else "",
+        answered if asked and asked != answered else "",
+    )
 
 
 def copied(row: Row) -> Copied:

@@ -7,6 +7,7 @@ from msgspec import UNSET, field
 from msgspec.json import Decoder
 
 from hydrad.agents.claude_code import turns
+from hydrad.agents.claude_code.limits import ResetWait, failure
 from hydrad.agents.claude_code.rows import Attachment, Decision, Message, Row, RowUsage
 from hydrad.agents.claude_code.spending import Spending, copied, stated_total
 from hydrad.agents.content import measure
@@ -52,6 +53,10 @@ class TranscriptReader(Reader):
     turn: turns.Stage | None = None  # as last told; None after an error
     is_roused: bool = False  # since its turn ended, by a row that may or may not begin another
     open_calls: dict[str, int] = field(default_factory=dict)  # their digests, by id
+    reset_wait: ResetWait = field(default_factory=ResetWait)
+
+    def begin(self, path: str) -> None:
+        self.spending.note_file(path)
 
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         read = _ROWS.get(row.type)
@@ -69,8 +74,9 @@ class TranscriptReader(Reader):
             and (self.subagent or not row.is_sidechain)
             and _is_new(row, seen)
         ):
-            self.turn = None
-            return turns.failure(row.timestamp or "", row.api_error, row.quota_limits)
+            self.turn, self.reset_wait.until = None, None
+            text = message.text if isinstance(message, Message) else ""
+            return failure(row.timestamp or "", row.api_error, row.quota_limits, text)
         if not isinstance(message, Message) or message.model == "<synthetic>":
             return NOTHING
         usage = message.usage or RowUsage()
@@ -195,6 +201,8 @@ class TranscriptReader(Reader):
         return found
 
     def _system(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
+        if row.subtype == "api_error" and _is_new(row, seen):
+            return self._retrying(row)
         if row.subtype == "turn_duration" and self.turn:  # after an error, the error stands
             turn = turns.WORKING if row.pending_background_agent_count else turns.READY
             return self._turn_is(row, turn) if turn != self.turn and _is_new(row, seen) else NOTHING
@@ -207,6 +215,19 @@ class TranscriptReader(Reader):
         self.used = 0
         kept = row.compact_metadata.post_tokens if row.compact_metadata else None
         return (Compaction(row.timestamp or "", kept, unrecorded=True),)
+
+    def _retrying(self, row: Row) -> Sequence[Observation]:
+        time = row.timestamp or ""
+        if limited := self.reset_wait.read_error(time, row.error, max(row.retry_in_ms or 0, 0)):
+            self.turn = None
+        return limited
+
+    def _api_request(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
+        """End a wait for a reset. The client goes on with no prompt and no hook."""
+        if self.turn is None and self.reset_wait.is_over(row.timestamp or ""):
+            self.reset_wait.until = None
+            return self._turn_is(row, turns.WORKING)
+        return NOTHING
 
     def _cost_state(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         return stated_total(row)
@@ -229,6 +250,7 @@ _ROWS = {
     "cost-state": TranscriptReader._cost_state,
     "queue-operation": TranscriptReader._queue_operation,
     "fork-context-ref": TranscriptReader._fork_context,
+    "api-request": TranscriptReader._api_request,
     "call-started": TranscriptReader._call_started,
 }
 
