@@ -19,6 +19,7 @@ from hydrad.protocol.requests import Refused
 from hydrad.sessions.lifecycle import LOUD, Input
 from hydrad.sessions.observations import Level, Quota, Stated
 from hydrad.sessions.session import Session
+from hydrad.sessions.status_line import Agreement, is_out_of_step
 from hydrad.system import clock, jsonl
 from hydrad.system.times import Now, to_seconds, to_text
 
@@ -144,15 +145,21 @@ class Hooks:
             pct = percentage(used, session.window)
             return f"{pct}% {mode_for(pct)}" if used else "context unknown"
         used = level_in(event.sighting, session)
-        if used and used != session.used and not _overtaken(session, sent_at, now):
+        spends = [x.session.spend for x in self._sessions.family(session.id) if x.session.spend]
+        usd, agreed = sum(spend.usd for spend in spends), session.status_line
+        is_news = used and used != session.used and not _overtaken(session, sent_at, now)
+        if is_news and not is_out_of_step(
+            event.sighting, session.used, usd, agreed, session.activity
+        ):
             self._sessions.observe(tracked, (Level("", used),), now, now)
             self._sessions.read_to_end(tracked, now)
             self._sessions.save(tracked)
+        if used == session.used:
+            session.status_line = Agreement.of(event.sighting, usd)
         if session.used is None:
             return "context unknown"
         record = session.record()
-        family = (x.session.spend for x in self._sessions.family(session.id))
-        cost = display.cost(*(spend.record() for spend in family if spend))
+        cost = display.cost(*(spend.record() for spend in spends))
         # The user can see the others in the client itself.
         stuck = record["activity"] if record["activity"] in ("stalled", "looping") else None
         parts = f"{display.level(record)} {record['mode']}", display.outlook(record), cost, stuck

@@ -24,6 +24,7 @@ from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.forecast import LINE, Forecaster
 from hydrad.sessions.observations import Compaction
 from hydrad.sessions.spend import Spend
+from hydrad.sessions.status_line import Agreement
 
 # After a compaction the context is the fixed preamble plus a summary. Typical sizes:
 LARGEST_PREAMBLE = 30_000
@@ -64,6 +65,7 @@ class Session(Struct, gc=False):
     reason: Reason = "level"  # why the mode last changed
     fed_levels: list[int] = []  # that `hydrad feed` wrote for it, and so are not its own
     activity: Activity = field(default_factory=Activity)
+    status_line: Agreement = Agreement()
     # Its work, for a run's budget.
     steps: int = 0
     tool_calls: int = 0
