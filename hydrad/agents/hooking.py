@@ -16,7 +16,9 @@ class Dialect(ABC):
     can_stop: bool = True  # whether a hook can end the agent's turn
     says_goodbye: bool = True  # whether a hook always tells of an orderly exit
     subagents_start_empty: bool = False  # then all the work in one's file is charged to its run
-    # The variable that gives a command its tool call's id, where no hook reports an approval.
+    # Where no hook reports an approval: the variables that give a command its session's id and
+    # its tool call's.
+    session_variable: str = ""
     call_variable: str = ""
     callers: tuple[str, ...] = ()  # its inner scripts that run the hooks, each as `folder/name`
 

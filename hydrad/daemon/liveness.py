@@ -9,7 +9,7 @@ import anyio
 from hydrad.agents import AGENTS
 from hydrad.agents.interface import Agent
 from hydrad.agents.presence import Presence
-from hydrad.agents.running_calls import were_approved
+from hydrad.agents.running_calls import was_approved
 from hydrad.agents.windows import SessionWindows
 from hydrad.daemon.follower import Follower
 from hydrad.daemon.sessions import Sessions
@@ -96,8 +96,7 @@ class Liveness:
 
     def _notice_approval(self, tracked: Tracked) -> None:
         session, client, now = tracked.session, tracked.client, clock.now()
-        approvals, agent = session.activity.approvals, AGENTS[session.agent]
-        if client and were_approved(approvals, agent, client.process, now.wall):
+        if client and was_approved(session, client.process, now.wall):
             answered = HookEvent(Occasion.PERMISSION_ANSWERED, Identity(session.id))
             self._sessions.hear_hook(tracked, answered, now.wall, now)
 

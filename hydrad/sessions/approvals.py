@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from hydrad.protocol.hooks import HookEvent, Occasion
 
+ANY_CALL = ""  # in place of the id of a running command that does not tell its own
+
 _Value = TypeVar("_Value")
 _MOST_CALLS = 16
 
@@ -22,7 +24,7 @@ class Approvals(Struct, gc=False):
         if event.occasion is Occasion.TOOL_REQUESTED:
             _keep(self.requested, event.command, event.call_ids[0])
         elif event.occasion is Occasion.PERMISSION_REQUESTED:
-            _keep(self.pending, self.requested.get(event.command, ""), at)
+            _keep(self.pending, self.requested.get(event.command, ANY_CALL), at)
 
     def note_running(self, started: Mapping[str, float]) -> bool:
         """Take in when each running call started. Return True if the last pending one has.
@@ -34,7 +36,7 @@ class Approvals(Struct, gc=False):
         self.pending = {
             call: asked_at
             for call, asked_at in self.pending.items()
-            if not call or started.get(call, 0) < asked_at
+            if started.get(call, started.get(ANY_CALL, 0)) < asked_at
         }
         return was_pending and not self.pending
 

@@ -1,5 +1,6 @@
 """Claude Code's products, its old side calls' files, and its usage limits."""
 
+import json
 import shutil
 import time
 
@@ -50,8 +51,13 @@ def test_a_side_question_that_is_read_while_half_written_pays_no_more(daemon):
     def tokens(name):
         return ((daemon.session(name) or {}).get("spend") or {}).get("tokens")
 
-    rows = (SIDE_QUESTION / SIDE_FILE).read_bytes().splitlines(keepends=True)
-    append(daemon.projects / "p/s.jsonl", (SIDE_QUESTION / "s.jsonl").read_bytes())
+    def as_of_now(file):
+        written = enumerate((SIDE_QUESTION / file).read_text().splitlines())
+        return [json.loads(x) | {"timestamp": to_text(start + n / 1000)} for n, x in written]
+
+    start = time.time()
+    rows = as_of_now(SIDE_FILE)
+    append(daemon.projects / "p/s.jsonl", *as_of_now("s.jsonl"))
     path = append(daemon.projects / "p" / SIDE_FILE, *rows[:2])
     eventually(lambda: daemon.session("s/aside_question-3d"))
     append(path, *rows[2:])

@@ -27,6 +27,7 @@ def asking_about(*commands):
         ("a", {"a": ASKED_AT + 1}, True),
         ("a", {"b": ASKED_AT + 1}, False),  # a parallel call that needed no approval
         ("a", {"a": ASKED_AT - 1}, False),  # a running command that asks for the network
+        ("a", {"": ASKED_AT + 1}, True),  # an older Codex gives its commands no call id
         ("ab", {"a": ASKED_AT + 1}, False),
         ("ab", {"a": ASKED_AT + 1, "b": ASKED_AT + 2}, True),
     ],

@@ -27,7 +27,8 @@ class Hooks(CommonDialect):
     spawning_tools = ("spawn_agent", "collaborationspawn_agent", "Agent")
     asking_tools = ASKING_TOOLS
     reports_steps = False  # `write_stdin`, code mode and a command that yields fire no hook
-    call_variable = "CODEX_TOOL_CALL_ID"
+    session_variable = "CODEX_THREAD_ID"
+    call_variable = "CODEX_TOOL_CALL_ID"  # older versions do not set it
     can_stop = False  # it takes a deny with `"continue": false` for a failure, and runs the tool
 
     def occasion_of(self, payload: Payload) -> Occasion:
