@@ -169,6 +169,11 @@ def test_the_window_depends_on_who_serves_the_model(database, model, cost, expec
     assert {pick(record, "window", "compacts_at") for record in records(database)} == {expected}
 
 
+def test_without_its_catalogue_a_window_on_copilot_is_assumed(database):
+    database.step("s", 9000, model="github-copilot/claude-haiku-4.5")
+    assert records(database)[-1]["window_source"] == "assumed"
+
+
 def test_the_users_shell_command_leaves_the_session_ready(database):
     database.step("s", 9000)
     begun, result, _, ended = step(9000, now(), [tool()], finish=None)

@@ -184,15 +184,40 @@ def test_a_chatgpt_plan_has_its_own_window(case):
     assert pick(record, "window", "pct", "window_source") == (272_000, 83, "assumed")
 
 
-def test_with_an_api_key_pi_keeps_below_openais_higher_price():
-    assert last(response(9000, model="openai/gpt-5.5"))["window"] == 272_000
+@pytest.mark.parametrize(
+    ("model", "window"),
+    [
+        ("openai/gpt-5.5", 272_000),
+        ("openai-codex/gpt-6.1-sol", 500_000),
+        ("anthropic/claude-sonnet-4-6", 1_000_000),
+    ],
+)
+def test_without_its_catalogue_pis_usual_window_is_assumed(model, window):
+    assert pick(last(response(9000, model=model)), "window", "window_source") == (window, "assumed")
+
+
+def test_a_model_that_is_made_free_counts_as_free_from_the_next_prompt():
+    reader = AGENT.reader()
+
+    def is_free_after(*entries):
+        parsed = parse(reader, SeenIds(), [json.dumps(entry).encode() for entry in entries], 1)
+        return next(x.product.is_free for x in parsed[-1][1] if isinstance(x, Spent))
+
+    assert not is_free_after(answer := response(9000, model="mine/m"))
+    local = {"mine": {"baseUrl": "http://localhost:1234"}}
+    put(Path.home() / ".pi/agent/models.json", {"providers": local})
+    assert is_free_after({"type": "message", "message": {"role": "user"}}, answer)
+
+
+def live_session():
+    return lines({"type": "session", "id": "s"}, {"id": "a", **response(51_000)})
 
 
 def test_an_extensions_log_among_the_sessions_is_no_session_and_no_problem(home):
-    folder, session = home.path / ".pi/agent/sessions/--p--", CASES / "pi-fast-id.jsonl"
+    folder = home.path / ".pi/agent/sessions/--p--"
     log = put(folder / "r9_transcript.jsonl", (CASES / "pi-debug_transcript.jsonl").read_text() * 3)
     put(folder / "output.jsonl", lines({"type": "session", "id": "copy"}, {"type": "agent_start"}))
-    put(folder / "s.jsonl", session.read_text())
+    put(folder / "s.jsonl", live_session())
     home.serve()
     [found] = eventually(lambda: home.client.status()["sessions"])
     assert found["path"] == str(folder / "s.jsonl")
@@ -204,7 +229,7 @@ def test_an_extensions_log_among_the_sessions_is_no_session_and_no_problem(home)
 def test_the_session_dir_setting_is_followed_as_soon_as_it_is_made(home):
     home.serve()
     put(home.path / ".pi/agent/settings.json", {"sessionDir": "~/chats"})
-    put(home.path / "chats/s.jsonl", (CASES / "pi-fast-id.jsonl").read_text())
+    put(home.path / "chats/s.jsonl", live_session())
     [found] = eventually(lambda: home.client.status()["sessions"])
     assert pick(found, "agent", "used") == ("pi", 51_000)
 

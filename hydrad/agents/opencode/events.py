@@ -60,6 +60,8 @@ class Conversation(Struct, gc=False):
     time: str = ""
     model: str = ""  # with its provider
     is_on_plan: bool = False  # OpenAI's latest response was paid for by a ChatGPT plan
+    # By `provider/model`. It is emptied at each prompt, as the settings may have changed.
+    is_free: dict[str, bool] = {}
     prompt: str = ""  # the id of the latest one; earlier ones are written again and again
     prompted_at: float = 0
     steps: dict[str, Step] = {}  # by their messages' ids
@@ -72,6 +74,7 @@ class Conversation(Struct, gc=False):
         if message.role == "user" and created >= self.prompted_at and not is_copy:
             is_new, self.prompt, self.prompted_at = message.id != self.prompt, message.id, created
             if is_new:
+                self.is_free = {}
                 turn = Turn(self._at(created), "working", prompted=True, may_be_over=True)
                 return () if self._is_stepping() else (turn,)
         if message.role != "assistant":
@@ -128,12 +131,17 @@ class Conversation(Struct, gc=False):
         found = [*self._context(part.message, part.tokens, step.is_summary)]
         if part.tokens and (usage := part.tokens.usage).tokens:
             usd = stated_dollars(part.cost)
-            is_free = usd is None and catalogue.is_free(step.provider, step.model, owner.cwd)
+            is_free = usd is None and self._is_free(step, owner)
             product = Product(step.model, step.provider, is_free=is_free)
             found.append(Spent(time, f"{owner.id} {part.id}", product, usage, usd))
             if not step.is_summary:
                 found[:0] = self._note_plan(step.provider, step.model, part.cost, owner)
         return [*found, Steps(1, step.calls)] if step.calls else found
+
+    def _is_free(self, step: Step, owner: Owner) -> bool:
+        if (asked := f"{step.provider}/{step.model}") not in self.is_free:
+            self.is_free[asked] = catalogue.is_free(step.provider, step.model, owner.cwd)
+        return self.is_free[asked]
 
     def _context(self, id: str, tokens: Tokens | None, is_summary: bool) -> Sequence[Observation]:
         if tokens is None or not tokens.output:  # the client shows the last step that has some

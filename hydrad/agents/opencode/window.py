@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hydrad.agents.opencode import catalogue
 from hydrad.agents.opencode.catalogue import Limit, Listing
 from hydrad.agents.sizing import Situation, WindowRules, count_at
+from hydrad.agents.unlisted import likely_window
 from hydrad.protocol.bounds import Count
 from hydrad.sessions.clues import Size, Trigger
 
@@ -29,6 +30,9 @@ class Compaction(Struct, frozen=True):
 class Limits(WindowRules):
     names_provider = True
 
+    def split_name(self, spelling: str) -> tuple[str, str]:
+        return super().split_name(self.model_key(spelling))
+
     def model_key(self, model: str) -> str:
         """Return the id as the plugin spells it, so that what the plugin tells applies."""
         return model.replace(f"{CHATGPT_PLAN}/", "openai/")
@@ -48,7 +52,7 @@ class Limits(WindowRules):
             return listed  # a model of the user's own, with no limits, is never compacted
         compaction = Compaction(chosen.get("auto") is not False, count_at(chosen, "reserved"))
         return replace(
-            Size("expected", limit.context) if limit else listed,
+            Size("expected", limit.context) if limit else likely_window(model, listed),
             trigger=trigger_of(limit or Limit(), compaction),
         )
 

@@ -45,6 +45,8 @@ class EntryReader(Reader, gc=False):
     forked_at: str = ""  # entries up to this time were copied from the parent session
     model: str = ""
     provider: str = ""
+    # By `provider/model`. It is emptied at each prompt, as the settings may have changed.
+    is_free: dict[str, bool] = {}  # noqa: RUF012
     leaf: str | None = None
     failed: str | None = None  # the id of the latest response, if that was an error
     errors: int = 0  # failed responses in a row
@@ -90,7 +92,7 @@ class EntryReader(Reader, gc=False):
             # A tool that calls a model by itself does not say which.
             return *self._result(time, message), *self._spent(entry, message.usage, Product(""))
         if message and message.role == "user":
-            self.errors = 0
+            self.errors, self.is_free = 0, {}
             return self._input(time, message), Turn(time, "working", prompted=True)
         if message and message.role == "bashExecution":
             self._input(time, message)
@@ -159,8 +161,10 @@ class EntryReader(Reader, gc=False):
         if tokens is None or not (usage := tokens.usage).tokens:
             return ()
         usd = tokens.stated_usd
-        if usd is None and catalogue.is_free(product.provider, product.model):
-            product = replace(product, is_free=True)
+        if usd is None:
+            if (asked := f"{product.provider}/{product.model}") not in self.is_free:
+                self.is_free[asked] = catalogue.is_free(product.provider, product.model)
+            product = replace(product, is_free=self.is_free[asked])
         # An entry's id is short, and is unique only in its session. Format 1 has none.
         key = f"{self.session} {entry.timestamp} {entry.id or usage.tokens}"
         return (Spent(entry.timestamp, key, product, usage, usd),)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hydrad.agents.pi import catalogue
 from hydrad.agents.sizing import Situation, WindowRules, count_at, table_at
+from hydrad.agents.unlisted import likely_window
 from hydrad.sessions.clues import Size, Trigger
 
 RESERVED = 16_384
@@ -50,7 +51,7 @@ def _window(situation: Situation) -> Size:
     for pattern, size in _USUAL_WINDOWS:
         if pattern.fullmatch(asked):
             return Size("expected", size, "assumed", if_outgrown=listed.size)
-    return listed
+    return likely_window(asked, listed)
 
 
 def _compaction(settings: dict[str, Any]) -> dict[str, Any]:
