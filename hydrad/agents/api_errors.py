@@ -37,6 +37,7 @@ _USED_UP = _any_of(
     r"(?:insufficient|no|out of|exceeded|exhausted)[ _](?:\w+ ){0,3}?quota",
     r"out of (?:budget|extra usage)|budget[ _](?:has been )?exceeded|spend(?:ing)? (?:limit|cap)",
     r"exceed your account|exhausted your capacity|hit your (?:\w+ )?limit|free usage exceeded",
+    r"free tier (?:\w+ ){0,6}?exhausted",
     r'"code\\?"\s*:\s*\\?"?13(?:08|10)\b',  # Z.ai, whose message may be in Chinese
 )
 _THROTTLE = _any_of(r"\b429\b|rate.?limit|too many requests|throttl|resource.?exhausted")
@@ -58,7 +59,7 @@ _WAIT = _any_of(
 )
 _RESET_EPOCH = _any_of(r'resets?_?at\\?"\s*:\s*(\d{10})\b')
 _RESET_DATE = _any_of(
-    r"(?:reset|regain access|again)[a-z ]{0,20} (\d{4}-\d\d-\d\d)(?:[T ]| at )"
+    r"(?:reset|regain access|again)[a-z ]{0,20} ((?:\d{4}-)?\d\d-\d\d)(?:[T ]| at )"
     r"(\d\d:\d\d(?::\d\d)?)(?:\.\d+)? ?(Z|UTC|[+-]\d\d:\d\d)"
 )
 
@@ -86,7 +87,7 @@ def reset_time(text: str, time: str) -> str | None:
         return to_text(int(epoch[1]))
     if date := _RESET_DATE.search(text):
         day, clock, zone = date.groups()
-        at = to_seconds(f"{day}T{clock}{zone if zone[0] in '+-' else '+00:00'}")
+        at = _date_in_seconds(f"{day}T{clock}{zone if zone[0] in '+-' else '+00:00'}", time)
         return to_text(at) if at else None
     wait, logged = _stated_wait(text), to_seconds(time)
     return to_text(logged + wait) if wait is not None and logged else None
@@ -113,6 +114,17 @@ def turn_ended_by(
     if classify(text, status) == "usage_limit":
         return Turn(time, "limited", reset_time(text, time))
     return Turn(time, "failed")
+
+
+def _date_in_seconds(date: str, time: str) -> float | None:
+    """Return a date in seconds. One that has no year is the nearest such date to `time`."""
+    if date[2] != "-":
+        return to_seconds(date)
+    if (logged := to_seconds(time)) is None:
+        return None
+    year = int(to_text(logged)[:4])
+    dates = filter(None, (to_seconds(f"{year + later}-{date}") for later in (0, 1)))
+    return min(dates, key=lambda at: abs(at - logged), default=None)
 
 
 def _stated_wait(text: str) -> float | None:

@@ -19,6 +19,7 @@ USAGE_LIMITS = [
     "Rate limit exceeded: free-models-per-day",
     "Quota exceeded for GenerateRequestsPerDayPerProjectPerModel. Please retry in 20.5s.",
     "You have exhausted your capacity on this model. Your quota will reset after 4h12m3s.",
+    "403 The free tier of the model has been exhausted.",
     "Free allocated quota exceeded.",
     "Rate limit reached. Try again in 2 hours.",
     "Could not go on: usage limit reached",
@@ -63,6 +64,7 @@ def test_the_status_decides_where_the_text_names_no_limit(status: int, kind: str
         ('{"resets_at":1799067600,"resets_in_seconds":1}', 3600),
         ('"{\\"resets_at\\":1799067600}"', 3600),
         ("You will regain access on 2027-01-05 at 00:00 UTC.", 43_200),
+        ("The quota will reset at 01-04 13:00:00 UTC.", 3600),
         ("Your limit will reset at 2027-01-04T21:00:00+08:00", 3600),
     ],
 )
