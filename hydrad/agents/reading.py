@@ -97,6 +97,35 @@ class Lines(Layout):
         return None
 
 
+class LinesWithSidecar(Lines):
+    """Each file may have a second one beside it, with more rows of the same session.
+
+    The reader gets the rows of both, in the order of their times.
+    """
+
+    suffix: str  # of the main file's name
+    sidecar_suffix: str  # which takes its place in the sidecar's
+
+    @abstractmethod
+    def time_of(self, line: bytes) -> bytes:
+        """Return a row's time in a form that sorts. Empty if the row has none."""
+
+
+class LinesOrDocument(Lines):
+    """An older release kept each session in one JSON document, which it replaced whole."""
+
+    document_suffix: str
+    document_release: str  # for `Reader.old_release`
+
+    @abstractmethod
+    def is_document(self, head: Iterable[bytes]) -> bool:
+        """Return whether a file that starts with these lines is such a document."""
+
+    @abstractmethod
+    def lines_of(self, document: bytes) -> list[bytes]:
+        """Return the document as rows of the present format. Raises one of `jsonl.UNREADABLE`."""
+
+
 class Document(Layout):
     """One JSON file that is replaced whole, and is one row."""
 

@@ -33,6 +33,7 @@ from hydrad.sessions.session import Session
 from hydrad.sources import family, source_for
 from hydrad.sources.interface import Replaced
 from hydrad.sources.lines import LinesSource
+from hydrad.sources.sidecar import SidecarSource
 from hydrad.sources.tail import CHUNK
 from hydrad.system import clock
 from hydrad.system.files import as_text, head
@@ -95,7 +96,7 @@ def _open(stack: ExitStack, path: str, playback: Playback) -> tuple["_Replay", I
     agent = agents.writer_of(first_lines)
     who = agent.layout.owner(shown, first_lines) or Identity(Path(shown).stem)
     replayed = _Replay(agent, who, shown, playback)
-    if not isinstance(source := source_for(agent.layout), LinesSource):
+    if not isinstance(source := source_for(agent.layout), LinesSource | SidecarSource):
         return replayed, _batches(agent, os.path.realpath(file.name))
     reader = agent.reader(subagent=who.parent is not None)
     chunks = source.read_all(path, file.fileno(), reader, SeenOnce())

@@ -5,16 +5,29 @@ from functools import cache
 from typing import Any
 
 from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Database, Document, Layout, Lines
+from hydrad.agents.reading import (
+    Database,
+    Document,
+    Layout,
+    Lines,
+    LinesOrDocument,
+    LinesWithSidecar,
+)
 from hydrad.sources.database import DatabaseSource
 from hydrad.sources.document import DocumentSource
 from hydrad.sources.interface import Source
 from hydrad.sources.lines import LinesSource
+from hydrad.sources.old_documents import LinesOrDocumentSource
+from hydrad.sources.sidecar import SidecarSource
 
 
 @cache
 def source_for(layout: Layout) -> Source[Any]:
     match layout:
+        case LinesWithSidecar():
+            return SidecarSource(layout)
+        case LinesOrDocument():
+            return LinesOrDocumentSource(layout)
         case Lines():
             return LinesSource(layout)
         case Document():

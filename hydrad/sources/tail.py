@@ -38,6 +38,14 @@ class Cursor(Struct):
         self.mark = self._checksum(fd)
         return lines
 
+    def put_back(self, fd: int, lines: list[bytes]) -> None:
+        """Move back before `lines`, which must be the last that `read` returned."""
+        if lines:
+            self.offset -= sum(map(len, lines))
+            self.scanned = self.offset + len(lines[0]) - 1  # a long line is not searched again
+            self.lines -= len(lines)
+            self.mark = self._checksum(fd)
+
     def rest(self, fd: int) -> list[bytes]:
         """The last line of a finished file that lacks its newline."""
         return [self._line_to(fd, self.scanned)] if self.offset < self.scanned else []

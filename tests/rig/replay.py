@@ -5,7 +5,10 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+from hydrad.agents.seen import SeenIds
 from hydrad.cli import main
+from hydrad.sessions.observations import Spent
+from hydrad.sources import source_for
 from tests.rig.home import put
 from tests.rig.transcripts import lines
 
@@ -30,3 +33,14 @@ def final(*rows, flags=()):
 
 def pick(record, *keys):
     return tuple(record[key] for key in keys)
+
+
+def last_record(path):
+    return [event for event in replay_file(path) if event["type"] == "observation"][-1]
+
+
+def charges_in(agent, path):
+    """Return each `Spent` that the daemon's source would read from a small file."""
+    source = source_for(agent.layout)
+    batch = source.read(str(path), source.cursor(), agent.reader(), SeenIds())
+    return [x for _, found in batch.rows for x in found or () if isinstance(x, Spent)]
