@@ -16,6 +16,8 @@ LAUNCHED = "HYDRAD_LAUNCHED"  # the agent that was last given its hooks, and in 
 ASK_PATIENCE = 20.0
 FLAGS = "HYDRAD_FLAGS"
 
+_VERSION = re.compile(r"\d{1,9}(?:\.\d{1,9}){2}")
+
 
 class Host(Protocol):
     """The machine on which `hydrad run` is about to start an agent."""
@@ -140,14 +142,20 @@ class Floor(NamedTuple):
 
     def complaint(self, version_output: str) -> str | None:
         """None if the client is new enough, or does not say how new it is."""
-        found = re.search(r"\d{1,9}(?:\.\d{1,9}){2}", version_output)
-        if found is None or _release(found[0]) >= _release(self.version):
+        found = _VERSION.search(version_output)
+        if found is None or not is_older(found[0], than=self.version):
             return None
         return f"{self.title} {found[0]} {self.lacks}; upgrade it to {self.version} or later"
 
     def check(self, program: str, host: Host) -> None:
         if complaint := self.complaint(host.output([program, "--version"])):
             raise CannotGovern(complaint)
+
+
+def is_older(version: str | None, than: str) -> bool:
+    """Compare two versions of the form 1.2.3. An unknown version is not older."""
+    found = _VERSION.search(version or "")
+    return found is not None and _release(found[0]) < _release(than)
 
 
 def _release(version: str) -> list[int]:

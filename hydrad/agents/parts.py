@@ -1,7 +1,7 @@
 """Messages in the form of Google's API, a list of parts, as Gemini CLI and Qwen Code store them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 
 from msgspec import Raw, Struct
@@ -54,6 +54,10 @@ def calls_in(parts: Iterable[Part]) -> list[FunctionCall]:
     return [part.function_call for part in parts if part.function_call]
 
 
+def any_named(calls: Iterable[FunctionCall], names: Collection[str]) -> bool:
+    return any(call.name in names for call in calls)
+
+
 def results_in(parts: Iterable[Part]) -> list[FunctionResponse]:
     return [part.function_response for part in parts if part.function_response]
 
@@ -75,7 +79,7 @@ def drop_early_ends(parsed: Parsed) -> None:
             if (
                 type(first) is Turn
                 and type(last) is Turn
-                and first.state != last.state == "working"
+                and first.state != last.state in ("working", "waiting")
             ):
                 parsed[at] = number, (*found[:-1], Turn(first.time, "working"))
 

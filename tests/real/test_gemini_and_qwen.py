@@ -13,7 +13,7 @@ from tests.rig.clients import Sandbox, binary
 pytestmark = pytest.mark.long
 
 
-@pytest.fixture(params=["gemini", "qwen"])
+@pytest.fixture(params=["gemini", "qwen", "qwen-oldest"])
 def client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         yield sandbox

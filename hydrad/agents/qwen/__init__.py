@@ -4,7 +4,7 @@ from hydrad.agents.interface import Agent
 from hydrad.agents.qwen.chat import ChatReader
 from hydrad.agents.qwen.hooks import Hooks
 from hydrad.agents.qwen.install import ExtensionInstaller
-from hydrad.agents.qwen.launch import FLOOR, DefaultsLauncher
+from hydrad.agents.qwen.launch import DefaultsLauncher
 from hydrad.agents.qwen.layout import Projects
 from hydrad.agents.qwen.window import AutoCompact
 from hydrad.agents.support import Support
@@ -23,5 +23,9 @@ AGENT = Agent(
     launcher=DefaultsLauncher(),
     installer=ExtensionInstaller,
     windows=AutoCompact(),
-    support=Support(FLOOR.version, hides="The calls that suggest a prompt"),
+    support=Support(
+        "0.35.1",
+        hides="The calls that suggest a prompt or pick memories; "
+        "cache writes; when it stops retrying",
+    ),
 )

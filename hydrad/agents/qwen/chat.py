@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 from msgspec import field
 from msgspec.json import Decoder
 
-from hydrad.agents import parts
-from hydrad.agents.qwen.layout import subagent_model
-from hydrad.agents.qwen.rows import Event, Row
+from hydrad.agents import api_errors, parts
+from hydrad.agents.qwen.layout import subagent_flags, subagent_model
+from hydrad.agents.qwen.rows import ASKING_TOOLS, Event, Row
+from hydrad.agents.qwen.spending import Spending
 from hydrad.agents.reading import NOTHING, Parsed, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.sessions.observations import (
@@ -18,15 +19,10 @@ from hydrad.sessions.observations import (
     Observation,
     Output,
     Setup,
-    Spent,
     Steps,
     Turn,
 )
-from hydrad.spend.rates import Product
-
-UNKNOWN_MODEL_WINDOW = 200_000  # the client records none then, but works to this
-
-_TURN_PROMPT = "########"  # in the prompt id of a turn's own calls, and of no side call
+from hydrad.spend.rates import Usage
 
 
 class ChatReader(Reader):
@@ -39,16 +35,19 @@ class ChatReader(Reader):
     uses_tools: bool = False  # the latest response does
     in_turn: bool = False
     calls: parts.OpenCalls = field(default_factory=parts.OpenCalls)
+    spending: Spending = field(default_factory=Spending)
 
     def begin(self, path: str) -> None:
         self.path = path if self.subagent else ""
 
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         time, content, payload = row.timestamp, row.message.parts, row.system_payload
+        if row.execution_context:
+            self.spending.auth_type = row.execution_context.auth_type or ""
         if row.type == "assistant":
-            return self._assistant(row)
+            return self._assistant(row, seen)
         if row.type == "tool_result":
-            return self.calls.answer(time, parts.results_in(content))
+            return self._tool_result(row)
         if row.type == "user":
             self.in_turn = True
             return parts.prompt(time, content), Turn(time, "working", prompted=True)
@@ -59,16 +58,22 @@ class ChatReader(Reader):
             if left := payload and payload.info and payload.info.new_token_count:
                 return Compaction(time), Level(time, left, "estimate")
             return (Compaction(time),)
-        if payload and payload.ui_event and not row.forked_from:
-            return self._event(time, payload.ui_event)
+        if payload and (event := payload.ui_event) and not row.forked_from:
+            if event.name == "qwen-code.api_response":
+                return self._api_response(row, event, seen)
+            if event.is_interrupt and event.is_of_the_turn:
+                self.in_turn = False
+                return (Turn(time, "ready"),)
+            if event.name == "qwen-code.api_error" and event.is_of_the_turn:
+                return self._api_error(time, event)
         return NOTHING
 
     def revise(self, parsed: Parsed) -> None:
         if self.subagent:
             parts.drop_early_ends(parsed)
 
-    def _assistant(self, row: Row) -> Sequence[Observation]:
-        """A subagent's response is several rows: its count and text, then each tool call."""
+    def _assistant(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
+        """Read a response. A subagent's is several rows: its count and text, then each call."""
         found: list[Observation] = []
         time, told, calls = row.timestamp, row.usage_metadata, parts.calls_in(row.message.parts)
         size = parts.text_size(row.message.parts)
@@ -76,10 +81,7 @@ class ChatReader(Reader):
             found += self._setup(row)
             usage = told.usage
             self.blind_responses, self.uses_tools, self.output_tokens = 0, False, usage.output
-            if self.subagent and not row.forked_from:
-                found.append(
-                    Spent(time, f"{time} {usage.tokens}", Product(self.model or ""), usage)
-                )
+            found += self._charge(row, usage, seen)
             found.append(Call(time, told.prompt_token_count))
         elif not (self.subagent and calls):
             self.blind_responses, self.uses_tools = self.blind_responses + 1, False
@@ -89,32 +91,53 @@ class ChatReader(Reader):
             found += self.calls.request(time, self.output_tokens, calls)
             found.append(Steps(int(not self.uses_tools), len(calls)))
             self.uses_tools = True
+        if parts.any_named(calls, ASKING_TOOLS):
+            return [*found, Turn(time, "waiting")]
         return [*found, Turn(time, "working" if self.in_turn else "ready")]
 
+    def _tool_result(self, row: Row) -> Sequence[Observation]:
+        """Read a tool's result. Once the user has cancelled one, the turn is over."""
+        found = self.calls.answer(row.timestamp, parts.results_in(row.message.parts))
+        if self.subagent:
+            return found
+        if row.tool_call_result and row.tool_call_result.status == "cancelled":
+            self.in_turn = False
+        return found if self.in_turn else [*found, Turn(row.timestamp, "ready")]
+
+    def _charge(self, row: Row, usage: Usage, seen: SeenIds) -> Sequence[Observation]:
+        if row.forked_from:
+            return NOTHING
+        if self.subagent:
+            return self.spending.of_subagent(row, self.model or "", usage, seen)
+        return self.spending.of_main_session("row", row, self.model or "", usage, seen)
+
     def _setup(self, row: Row) -> Sequence[Observation]:
-        setup: tuple[str | None, int | None]
+        setup = self.model, self.window
         if not self.subagent:
-            setup = row.model, row.context_window_size or UNKNOWN_MODEL_WINDOW
-        else:
-            setup = (self.model, self.window) if self.model else subagent_model(self.path)
+            setup = row.model, row.context_window_size or None
+        elif not self.model:
+            setup = subagent_model(self.path)
+            self.spending.auth_type = subagent_flags(self.path).auth_type or ""
         if setup == (self.model, self.window):
             return NOTHING
         self.model, self.window = setup
         return (Setup(self.model, True, row.version, self.window, row.cwd),)
 
-    def _event(self, time: str, event: Event) -> Sequence[Observation]:
-        if event.name == "qwen-code.api_response" and not event.subagent_task_name:
-            spent = Spent(
-                time, f"{time} {event.usage.tokens}", Product(event.model or ""), event.usage
-            )
-            # A helper that takes notes runs after the turn. Its hooks look like the turn's own.
-            is_afterword = event.subagent_name and not self.in_turn
-            return (spent, Turn(time, "ready")) if is_afterword else (spent,)
-        is_own = not event.subagent_name and _TURN_PROMPT in (event.prompt_id or "")
-        if event.name != "qwen-code.api_error" or not is_own:
+    def _api_response(self, row: Row, event: Event, seen: SeenIds) -> Sequence[Observation]:
+        if event.subagent_task_name:  # it is charged from that subagent's own file
             return NOTHING
+        self.spending.auth_type = event.auth_type or self.spending.auth_type
+        spent = self.spending.of_main_session("event", row, event.model or "", event.usage, seen)
+        # A helper that takes notes runs after the turn. Its hooks look like the turn's own.
+        if event.subagent_name and not self.in_turn:
+            return *spent, Turn(row.timestamp, "ready")
+        return spent
+
+    def _api_error(self, time: str, event: Event) -> Sequence[Observation]:
+        """Read a failed request. The client retries most, and does not record when it gives up."""
         status = event.status_code if isinstance(event.status_code, int) else None
-        if status in (402, 403, 429) and "quota" in (event.error_message or "").lower():
-            return (Turn(time, "limited"),)
-        is_tried_again = status is None or status == 429 or status >= 500
-        return NOTHING if is_tried_again else (Turn(time, "failed"),)
+        text = event.error_message or ""
+        kind = api_errors.classify(text, status)
+        if kind == "passing" or (kind == "other" and status is None):
+            return NOTHING
+        return (api_errors.turn_ended_by(time, text, status),)

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from hydrad.agents import extensions
 from hydrad.agents.common_hooks import CommonDialect, Payload
+from hydrad.agents.launching import is_older
 from hydrad.agents.parts import Part, results_in
-from hydrad.agents.qwen.layout import identity, meta_of, subagent_file
+from hydrad.agents.qwen.layout import identity, meta_of, release_of, subagent_file
 from hydrad.protocol.hooks import Action, HookEvent, Identity, Occasion, Verdict
 from hydrad.system import jsonl
 
@@ -24,10 +25,15 @@ class _Particulars(Struct):
 
         tool_response: Response | None = None
 
+    hook_event_name: str = ""
     prompt: Raw = Raw()
     submitted_prompt: Raw = Raw()
     notification_type: str | None = None
     tool_calls: list[Call] = []
+
+    @property
+    def is_empty_prompt(self) -> bool:
+        return bytes(self.prompt) == b'""' and not self.submitted_prompt
 
 
 _PARTICULARS = Decoder(_Particulars)
@@ -55,15 +61,16 @@ class Hooks(CommonDialect):
     callers = ("qwen-code/cli.js",)
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
-        """Headless, a main session reports each tool as a batch. An empty prompt ends its step."""
         event, told = super().read(payload, statusline), jsonl.decode(_PARTICULARS, payload)
         occasion = event.occasion
-        if occasion is Occasion.STEP_ENDED and not event.depth:
+        if occasion is Occasion.STEP_ENDED and not event.depth and _batches_each_tool(event):
             occasion = Occasion.TOOL_RETURNED
-        elif occasion is Occasion.PROMPTED and bytes(told.prompt) == b'""':
-            occasion = occasion if told.submitted_prompt else Occasion.STEP_ENDED
+        elif occasion is Occasion.PROMPTED and told.is_empty_prompt and _batches_each_tool(event):
+            occasion = Occasion.STEP_ENDED
         elif told.notification_type == "idle_prompt":  # the only sign of an interrupt
             occasion = Occasion.TURN_ENDED
+        elif told.hook_event_name == "StopFailure":  # also a throttle that outlasted its retries
+            occasion = Occasion.TURN_FAILED
         responses = [call.tool_response for call in told.tool_calls if call.tool_response]
         size = sum(x.size for response in responses for x in results_in(response.response_parts))
         malformed = sum(response.error_type in _MALFORMED for response in responses)
@@ -91,6 +98,17 @@ class Hooks(CommonDialect):
         if verdict.action is Action.ADVISE:  # the client fills in the event's name
             return {"hookSpecificOutput": {"additionalContext": verdict.text}}
         return super().answer(occasion, verdict)
+
+
+def _batches_each_tool(event: HookEvent) -> bool:
+    """Return whether the client is 0.24 or older, whose hooks mark a step's end differently.
+
+    Such a client, when headless, fires PostToolBatch for each tool of a main session, and then
+    UserPromptSubmit with an empty prompt. Later ones fire one PostToolBatch for the whole step.
+    The payloads look alike, so the version comes from the chat. If it is not there, each batch
+    counts as a step: that may end a run early, but never lets it pass a limit.
+    """
+    return bool(event.path) and is_older(release_of(event.path or ""), than="0.25.0")
 
 
 def installed_hooks(hook: str) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Where Qwen Code's sessions live, and whose each file is.
 
-projects/<project>/chats/<id>.jsonl
+projects/<project>/chats/<id>.jsonl, and in newer releases <id>.telemetry.json
 projects/<project>/subagents/<id>/agent-<a subagent's id>.jsonl, and .meta.json
 """
 
+import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -14,13 +15,14 @@ from msgspec import Raw, Struct, ValidationError, convert
 from msgspec.json import Decoder
 
 from hydrad.agents.qwen.rows import Row
-from hydrad.agents.reading import Lines
+from hydrad.agents.reading import LinesWithSidecar
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import jsonl
-from hydrad.system.files import settings_in, tail
+from hydrad.system.files import head, settings_in, tail
 
 _CHAT = re.compile(r"(agent-.*|[0-9a-fA-F-]{32,36})\.jsonl")
+_TIMESTAMP = re.compile(rb'"timestamp": ?"([^"]*)"')
 _UNSAFE_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -34,18 +36,25 @@ class _Owner(Struct, rename="camel"):
     system_payload: Raw = Raw()
 
 
-class _Meta(Struct, rename="camel"):
-    class Flags(Struct):
-        model: Name | None = None
+class Flags(Struct, rename="camel"):
+    model: Name | None = None
+    auth_type: Name | None = None
 
+
+class _Meta(Struct, rename="camel"):
     persisted_cli_flags: Flags
 
 
 _OWNER, _ROW = Decoder(_Owner), Decoder(Row)
 
 
-class Projects(Lines):
+class Projects(LinesWithSidecar):
     folder = "projects"
+    suffix, sidecar_suffix = ".jsonl", ".telemetry.json"
+
+    def time_of(self, line: bytes) -> bytes:
+        found = _TIMESTAMP.search(line)  # a row's own comes before its content
+        return found[1] if found else b""
 
     def matches(self, file_name: str) -> bool:
         return bool(_CHAT.fullmatch(file_name))
@@ -76,12 +85,23 @@ def meta_of(subagent_file: str) -> dict[str, Any]:
     return settings_in(f"{subagent_file.removesuffix('.jsonl')}.meta.json")
 
 
-def subagent_model(path: str) -> tuple[str | None, int | None]:
-    """Its own rows name neither model nor window. Its parent's may have both."""
+def release_of(path: str) -> str | None:
+    """Return the version of the client that last wrote to a chat."""
+    rows = jsonl.readable(_ROW, itertools.chain(reversed(tail(path)), head(path)))
+    return next((row.version for row in rows if row.version), None)
+
+
+def subagent_flags(path: str) -> Flags:
+    """Return the settings that a subagent was started with, which its own rows do not name."""
     try:
-        model = convert(meta_of(path), _Meta).persisted_cli_flags.model
+        return convert(meta_of(path), _Meta).persisted_cli_flags
     except ValidationError:
-        model = None
+        return Flags()
+
+
+def subagent_model(path: str) -> tuple[str | None, int | None]:
+    """Return a subagent's model and window. Only its parent's rows can have the window."""
+    model = subagent_flags(path).model
     folder = PurePosixPath(path).parent
     for row in jsonl.readable(
         _ROW, reversed(tail(f"{folder.parent.parent}/chats/{folder.name}.jsonl"))

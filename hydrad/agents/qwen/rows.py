@@ -8,6 +8,11 @@ from hydrad.agents.parts import Part
 from hydrad.protocol.bounds import Count, Name, PathText
 from hydrad.spend.rates import Usage
 
+ASKING_TOOLS = "ask_user_question", "exit_plan_mode"
+
+_TURN_PROMPT = "########"  # in the prompt id of a turn's own calls
+_ABORTS = "APIUserAbortError", "AbortError"
+
 
 class UsageMetadata(Struct, gc=False, rename="camel"):
     prompt_token_count: Count | None = None
@@ -34,10 +39,26 @@ class Event(Struct, gc=False):
     output_token_count: Count | None = None
     total_token_count: Count | None = None
     status_code: int | str | None = None
+    auth_type: Name | None = None
+    error_type: str | None = None
     error_message: str | None = None
     prompt_id: str | None = None
+    request_prompt_id: str | None = field(default=None, name="promptId")  # in `request_lifecycle`
+    outcome: Any = None  # likewise
     subagent_name: str | None = None
     subagent_task_name: Raw = Raw()  # only those with a task have a file of their own
+
+    @property
+    def is_of_the_turn(self) -> bool:
+        """Whether the request is the turn's own, and no subagent's or side call."""
+        prompt_id = self.prompt_id or self.request_prompt_id or ""
+        return not self.subagent_name and _TURN_PROMPT in prompt_id
+
+    @property
+    def is_interrupt(self) -> bool:
+        if self.name == "request_lifecycle":
+            return bool(self.outcome == "cancelled")
+        return self.name == "qwen-code.api_error" and self.error_type in _ABORTS
 
     @property
     def usage(self) -> Usage:
@@ -58,7 +79,17 @@ class Message(Struct, gc=False):
     parts: list[Part] = []
 
 
+class ExecutionContext(Struct, gc=False, rename="camel"):
+    auth_type: Name | None = None
+
+
+class ToolCallResult(Struct, gc=False):
+    status: str | None = None
+
+
 class Row(Struct, gc=False, rename="camel"):
+    uuid: Name = ""
+    session_id: Name = ""
     type: str = ""
     subtype: str | None = None
     timestamp: Name = ""
@@ -69,4 +100,6 @@ class Row(Struct, gc=False, rename="camel"):
     usage_metadata: UsageMetadata | None = None
     message: Message = field(default_factory=Message)
     system_payload: SystemPayload | None = None
+    execution_context: ExecutionContext | None = None
+    tool_call_result: ToolCallResult | None = None
     forked_from: Any = None

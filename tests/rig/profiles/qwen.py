@@ -6,12 +6,11 @@ from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into, questio
 class Qwen(Profile):
     agent, program, binary, node = "qwen", "qwen", ".bin/qwen", (22,)
     settings = ".qwen/settings*", ".qwen/extensions/*/**/*"
-    window, compacts_at = 1_000_000, 850_000
-    on_disk = ("step", "summary", "aside")
+    window, compacts_at = 262_144, 222_822
     asks_for_summary, summary = Gemini.asks_for_summary, Gemini.summary
-    asks_aside = "SUGGESTION MODE|Managed memory has"
     greeting, busy = "Type your message", "esc to cancel"
     records_shell_escape = False
+    asks_aside = r'SUGGESTION MODE|Managed memory has|^\[{"id":1,'  # the last picks memories
 
     def configure(self, home, url):
         auth = {"security": {"auth": {"selectedType": "openai"}}}
@@ -55,3 +54,5 @@ class Qwen(Profile):
 
 class OldestQwen(Qwen):
     binary = "qwen-oldest/cli-entry.js"
+    window, compacts_at = 1_000_000, 850_000
+    on_disk = ("step", "summary", "aside")
