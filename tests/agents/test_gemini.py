@@ -12,7 +12,7 @@ from hydrad.protocol.hooks import Identity, Occasion
 from hydrad.system.files import head
 from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, put
-from tests.rig.replay import pick, replay, replay_file
+from tests.rig.replay import last_record, pick, replay, replay_file
 from tests.rig.transcripts import lines
 
 CAPTURE = FIXTURES / "agents/gemini"
@@ -124,6 +124,24 @@ def test_a_loop_is_seen_through_labels_and_process_ids():
 def test_an_error_ends_the_turn(text, state):
     error = {"id": "e", "timestamp": TIME, "type": "error", "content": f"[API Error: {text}]"}
     assert last(answer("a", 1000), said("p"), error)["activity"] == state
+
+
+@pytest.mark.parametrize("case", ["esc", "cancelled", "shell-escape"])
+def test_an_interrupt_or_a_shell_escape_leaves_it_ready(case):
+    assert last_record(FIXTURES / f"cases/gemini-{case}.jsonl")["activity"] == "ready"
+
+
+def test_the_turn_after_an_interrupt_is_followed_as_usual():
+    cancelled = {"id": "i", "timestamp": TIME, "type": "info", "content": "Request cancelled."}
+    assert last(said("p"), cancelled, said("q"), *step("a", 1000))["activity"] == "working"
+
+
+@pytest.mark.parametrize("tool", ["ask_user", "exit_plan_mode"])
+def test_a_question_waits_until_it_is_answered(tool):
+    asks = said("p"), answer("a", 1000), answer("a", 1000, toolCalls=shell("c", name=tool))
+    assert [x["activity"] for x in records(replay(*OPENING, *asks))] == ["working", "waiting"]
+    result = said("r", {"functionResponse": {"id": "c", "name": tool}})
+    assert last(*asks, result)["activity"] == "working"
 
 
 def hooked(path, event, **fields):

@@ -25,6 +25,7 @@ AGENT = Agent(
     windows=Compression(),
     support=Support(
         FLOOR.version,
-        hides="The calls that pick a model or compress; API errors when headless; a daily quota",
+        hides="The calls that pick a model or compress; API errors when headless; "
+        "a usage limit while its dialog is open",
     ),
 )

@@ -1,15 +1,21 @@
 """What the rows of a Gemini CLI chat say."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
 from msgspec.json import Decoder
 
-from hydrad.agents import parts
+from hydrad.agents import api_errors, parts
 from hydrad.agents.gemini.layout import project_of
-from hydrad.agents.gemini.rows import FINISHING_TOOL, SPAWNING_TOOL, Patch, Row, Tokens
+from hydrad.agents.gemini.rows import (
+    ASKING_TOOLS,
+    FINISHING_TOOL,
+    SPAWNING_TOOL,
+    Patch,
+    Row,
+    Tokens,
+)
 from hydrad.agents.reading import NOTHING, Parsed, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.sessions.observations import (
@@ -30,7 +36,8 @@ REMEMBERED_PROMPTS = 64  # to which a rewind can be followed
 _ID_START = 8  # enough of an id to tell those apart
 _BYTES_PER_TOKEN = 4
 _MACHINE_DESCRIPTION = b'"<session_context>'
-_USAGE_LIMIT = re.compile(rb"quota|usage limit|RESOURCE_EXHAUSTED", re.IGNORECASE)
+_SHELL_ESCAPE = b"I ran the following shell command:"  # after `!command`; no model call follows
+_INTERRUPTS = "Request cancelled.", "User cancelled the request."
 
 
 class Reopening(Struct, gc=False):
@@ -55,6 +62,7 @@ class ChatReader(Reader):
     used: int = 0
     used_before: dict[str, int] = field(default_factory=dict)  # each recent prompt, by its id
     reopening: Reopening | None = None
+    is_interrupted: bool = False  # until the next prompt or response
     calls: parts.OpenCalls = field(default_factory=parts.OpenCalls)
 
     def begin(self, path: str) -> None:
@@ -69,9 +77,8 @@ class ChatReader(Reader):
             return self._response(row, seen)
         if row.type in ("user", "gemini"):
             return self._message(row, seen)
-        if row.type == "error":
-            is_limit = any(_USAGE_LIMIT.search(part.text) for part in row.parts)
-            return (Turn(row.timestamp, "limited" if is_limit else "failed"),)
+        if row.type in ("error", "info"):
+            return self._notice(row) if not row.id or seen.add(row.id) else NOTHING
         if row.patch:
             return self._patch(row.patch)
         if row.rewind_to:
@@ -82,8 +89,17 @@ class ChatReader(Reader):
     def revise(self, parsed: Parsed) -> None:
         parts.drop_early_ends(parsed)
 
+    def _notice(self, row: Row) -> Sequence[Observation]:
+        """Read a message that the client showed to the user."""
+        if row.type == "error":
+            return (api_errors.turn_ended_by(row.timestamp, row.text),)
+        if row.text not in _INTERRUPTS:
+            return NOTHING
+        self.is_interrupted = True
+        return (Turn(row.timestamp, "ready"),)
+
     def _response(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
-        """It is written again whenever it gains its count, its tool calls or their results."""
+        """Read a response, which is written again as it gains its count, calls and results."""
         found: list[Observation] = []
         time, tokens, size = row.timestamp, row.tokens or Tokens(), parts.text_size(row.parts)
         if not tokens.input:
@@ -98,7 +114,8 @@ class ChatReader(Reader):
                 found.append(Turn(time, "working", may_be_over=True))
         if row.tool_calls and seen.add(f"{row.id} calls"):
             found += self.calls.request(time, tokens.output + tokens.thoughts, row.tool_calls)
-            found.append(Turn(time, "working"))
+            asks = parts.any_named((x for x in row.tool_calls if x.is_open), ASKING_TOOLS)
+            found.append(Turn(time, "waiting" if asks else "working"))
         if any(call.name == FINISHING_TOOL and call.status == "success" for call in row.tool_calls):
             found.append(Turn("", "ready"))
         return found
@@ -110,19 +127,14 @@ class ChatReader(Reader):
             found.append(Setup(row.model, cwd=self.cwd))
         if not "" < row.timestamp < self.began_at:
             self.began_at = ""
-            found.append(
-                Spent(
-                    row.timestamp,
-                    f"{row.id} {row.timestamp}",
-                    Product(self.model or ""),
-                    tokens.usage,
-                )
-            )
+            key, product = f"{row.id} {row.timestamp}", Product(self.model or "", "google")
+            found.append(Spent(row.timestamp, key, product, tokens.usage))
+        self.is_interrupted = False
         self.response, self.used, self.blind_responses = row.id, tokens.input, 0
         return [*found, Call(row.timestamp, tokens.input)]
 
     def _message(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
-        """From the user or a tool; or an answer that the client made up, or carried over."""
+        """Read a prompt, tool results, or an answer that the client made up or carried over."""
         time, content, reopening = row.timestamp, row.parts, self.reopening
         results = parts.results_in(content)
         if reopening:
@@ -133,9 +145,14 @@ class ChatReader(Reader):
         if row.type == "gemini" or (reopening and reopening.is_history) or not seen.add(row.id):
             return NOTHING
         if results:
-            return [*self.calls.answer(time, results), self._step(results)]
+            found = [*self.calls.answer(time, results), self._step(results)]
+            # The results of cancelled tools are written after the interrupt.
+            return [*found, Turn(time, "ready")] if self.is_interrupted else found
         if content and bytes(content[0].text).startswith(_MACHINE_DESCRIPTION):
             return NOTHING
+        if content and bytes(content[0].text).lstrip(b'"').startswith(_SHELL_ESCAPE):
+            return (Input(time, parts.text_size(content), text="listing"),)
+        self.is_interrupted = False
         self.used_before[row.id[:_ID_START]] = self.used
         if len(self.used_before) > REMEMBERED_PROMPTS:
             del self.used_before[next(iter(self.used_before))]

@@ -3,6 +3,8 @@
 tmp/<project>/.project_root
 tmp/<project>/chats/session-<time>-<first 8 of its id>.jsonl
 tmp/<project>/chats/<its id>/<a subagent's id>.jsonl
+
+Older releases wrote session-<time>-<first 8 of its id>.json instead, as one document.
 """
 
 import glob
@@ -12,16 +14,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from msgspec import Struct
-from msgspec.json import Decoder
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
 
-from hydrad.agents.reading import Lines
+from hydrad.agents.reading import LinesOrDocument
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import jsonl
 from hydrad.system.files import head, read_document
 
-_CHAT = re.compile(r"(session-.*|[0-9a-f-]{36})\.jsonl")
+_CHAT = re.compile(r"(session-.*|[0-9a-f-]{36})\.jsonl|session-.*\.json")
+_DOCUMENT_ID = re.compile(rb'"sessionId"\s*:\s*"([\w-]{1,200})"')
+_DOCUMENT_ON_ONE_LINE = re.compile(rb'\{[^{\[]{0,1000}"messages"\s*:\s*\[')
 _STUB_LINES = 3  # the first line, a message that describes the machine, and the time of that
 _LONGEST_PATH = 4096
 
@@ -32,20 +36,42 @@ class _FirstLine(Struct, rename="camel"):
     kind: str | None = None
 
 
-_FIRST_LINE = Decoder(_FirstLine)
+class _Document(Struct, rename="camel"):
+    messages: list[Raw]
+    start_time: Name = ""
 
 
-class Chats(Lines):
+_FIRST_LINE, _DOCUMENT = Decoder(_FirstLine), Decoder(_Document)
+
+
+class Chats(LinesOrDocument):
     folder = "tmp"
+    document_suffix = ".json"
+    document_release = (
+        "an older Gemini CLI, which kept a chat as one JSON document. "
+        "Its figures are read, but that release cannot be held to a budget"
+    )
 
     def matches(self, file_name: str) -> bool:
         return bool(_CHAT.fullmatch(file_name))
 
     def wrote(self, head: Iterable[bytes]) -> bool:
-        return _first_line(head) is not None
+        lines = list(head)
+        return _first_line(lines) is not None or self.is_document(lines)
+
+    def is_document(self, head: Iterable[bytes]) -> bool:
+        return _session_of_document(list(head)) is not None
+
+    def lines_of(self, document: bytes) -> list[bytes]:
+        chat = jsonl.decode(_DOCUMENT, document)
+        return [encode({"startTime": chat.start_time}), *map(bytes, chat.messages)]
 
     def owner(self, path: str, head: Iterable[bytes]) -> Identity | None:
         lines, file = list(head), PurePosixPath(path)
+        if session := _session_of_document(lines):
+            return Identity(session)
+        if file.suffix == self.document_suffix:
+            return None
         first = _first_line(lines)
         if first and first.kind == "subagent":
             return Identity(first.session_id, file.parent.name)
@@ -81,3 +107,12 @@ def project_of(path: str) -> str | None:
 
 def _first_line(head: Iterable[bytes]) -> _FirstLine | None:
     return next(jsonl.readable(_FIRST_LINE, head), None)
+
+
+def _session_of_document(head: list[bytes]) -> str | None:
+    """Return the session's id if these lines start a chat that is one document."""
+    if not head or not (head[0].strip() == b"{" or _DOCUMENT_ON_ONE_LINE.match(head[0])):
+        return None
+    start = b"".join(head)
+    found = _DOCUMENT_ID.search(start) if b'"projectHash"' in start else None
+    return found[1].decode() if found else None

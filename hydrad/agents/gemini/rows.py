@@ -7,6 +7,7 @@ from hydrad.protocol.bounds import Count, Name
 from hydrad.spend.rates import Usage
 
 SPAWNING_TOOL = "invoke_agent"
+ASKING_TOOLS = "ask_user", "exit_plan_mode"
 FINISHING_TOOL = "complete_task"  # with which a subagent hands in its answer
 
 
@@ -61,3 +62,8 @@ class Row(Struct, gc=False, rename="camel"):
     def parts(self) -> list[Part]:
         items = self.content if isinstance(self.content, list) else [self.content]
         return [Part(Raw(x.encode())) if isinstance(x, str) else x for x in items if x]
+
+    @property
+    def text(self) -> str:
+        """The words of a notice. Unlike a message's, they are one plain string."""
+        return self.content if isinstance(self.content, str) else ""
