@@ -10,8 +10,8 @@ from hydrad.agents.copilot import AGENT
 from hydrad.errors import CannotGovern
 from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, eventually, put
-from tests.rig.replay import final, pick, replay_file
-from tests.rig.transcripts import append
+from tests.rig.replay import charges_in, final, last_record, pick, replay_file
+from tests.rig.transcripts import append, lines
 
 CAPTURE = FIXTURES / "agents/copilot"
 _ids = itertools.count()
@@ -108,6 +108,68 @@ def test_a_session_works_while_its_subagent_does():
 def test_a_loop_is_seen_past_its_labels_and_shell_ids(outputs, activity):
     steps = (x for number, output in enumerate(outputs) for x in step(number, output))
     assert final(*START, *steps)["activity"] == activity
+
+
+def test_a_weekly_limit_is_limited_until_its_reset():
+    last = last_record(FIXTURES / "cases/copilot-week-limit.jsonl")
+    assert pick(last, "activity", "resets_at") == ("limited", "2027-01-07T16:27:19.060Z")
+
+
+@pytest.mark.parametrize(
+    ("error", "activity"),
+    [
+        ({"errorCode": "user_weekly_rate_limited"}, "limited"),
+        ({"message": "You've hit a rate limit. Please try again in 2 hours."}, "limited"),
+        ({"message": "You've hit a rate limit. Please try again in 20 seconds."}, "failed"),
+    ],
+)
+def test_a_rate_limit_that_ends_the_turn_is_limited_only_if_it_lasts(error, activity):
+    ended = row("session.error", errorType="rate_limit", **error)
+    assert final(*START, record(9000), ended)["activity"] == activity
+
+
+def billed(**fields):
+    usage = {"model": "gpt-4.1", "inputTokens": 1000, "cost": 3, **fields}
+    return row("session.usage_record", usage=usage)
+
+
+@pytest.mark.parametrize(
+    ("credits", "usd"), [(25e9, 0.25), (0, 0.002), (-1e9, 0.002), ("many", 0.002), (None, 0.002)]
+)
+def test_ai_credits_are_the_cost_and_the_multiplier_is_not(credits, usd):
+    spend = final(*START, billed(copilotUsage={"totalNanoAiu": credits}))["spend"]
+    assert pick(spend, "tokens", "usd") == (1000, pytest.approx(usd))
+
+
+@pytest.mark.parametrize(
+    ("fields", "usd"),
+    [
+        ({"byokKind": "local_user", "modelProvider": "ollama"}, 0),
+        ({"byokKind": "local_managed"}, 0),
+        ({"byokKind": "local_user", "modelProvider": "other"}, 0.002),  # it may be a gateway
+    ],
+)
+def test_a_local_model_is_free(fields, usd):
+    spend = final(*START, billed(isByok=True, **fields))["spend"]
+    assert pick(spend, "usd", "unpriced") == (pytest.approx(usd), 0)
+
+
+def exited(requests, tokens):
+    total = {"requests": {"count": requests}, "usage": {"inputTokens": tokens}}
+    return row("session.shutdown", modelMetrics={"gpt-4.1": total})
+
+
+@pytest.mark.parametrize("last_exit", [(5, 50_001), (3, 40_001)], ids=["carried-on", "from-zero"])
+def test_an_older_releases_totals_count_once_over_a_resume(tmp_path, last_exit):
+    answer, resume = row("assistant.message"), row("session.resume")
+    rows = *START, answer, answer, exited(2, 10_000), resume, *[answer] * 3, exited(*last_exit)
+    charges = charges_in(AGENT, put(tmp_path / "events.jsonl", lines(*rows, rows[-1])))
+    assert sum(spent.usage.tokens for spent in charges) == 50_001
+    assert len({spent.key for spent in charges}) == 5
+
+
+def test_totals_at_exit_add_nothing_to_usage_records():
+    assert final(*START, record(9000), exited(1, 9000))["spend"]["tokens"] == 9000
 
 
 def test_a_repeated_record_is_counted_once():

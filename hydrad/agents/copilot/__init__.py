@@ -21,7 +21,7 @@ AGENT = Agent(
     forecaster=Forecaster(bytes_per_token=3.5, overhead=150.0),
     support=Support(
         "1.0.102",
-        hides="The calls that a rewind drops; premium requests (`usd` is at API prices)",
+        hides="The calls that a rewind drops; premium requests",
     ),
     dialect=Hooks(),
     launcher=PluginLauncher(),

@@ -7,9 +7,12 @@ from msgspec import field
 from msgspec.json import Decoder
 
 from hydrad.agents.content import measure
+from hydrad.agents.copilot.launch import FLOOR
 from hydrad.agents.copilot.layout import session_of
-from hydrad.agents.copilot.rows import Data, Place, Row, Tokens
+from hydrad.agents.copilot.rows import Place, Row, Tokens
+from hydrad.agents.copilot.spending import ExitTotals, spent_on
 from hydrad.agents.copilot.turns import Turns
+from hydrad.agents.launching import is_older
 from hydrad.agents.reading import NOTHING, Reader
 from hydrad.agents.seen import SeenIds
 from hydrad.protocol.hooks import Identity
@@ -21,10 +24,8 @@ from hydrad.sessions.observations import (
     Level,
     Observation,
     Setup,
-    Spent,
     Turn,
 )
-from hydrad.spend.rates import Product
 from hydrad.system import jsonl
 
 _MAIN = ""
@@ -40,6 +41,8 @@ class EventReader(Reader):
     cwd: str | None = None
     copied_before: str = ""  # a fork starts with its parent's rows, under their old times
     agents: dict[str, Turns] = field(default_factory=dict)  # those that are at work
+    version: str | None = None  # of the client that began the session
+    exit_totals: ExitTotals | None = field(default_factory=ExitTotals)  # until a usage record
 
     def begin(self, path: str) -> None:
         self.session = session_of(path)
@@ -60,21 +63,24 @@ class EventReader(Reader):
         data = row.data
         place = next(jsonl.readable(_PLACE, [bytes(data.context)]), Place())
         self.session, self.cwd = data.session_id or self.session, place.cwd
-        self.copied_before = row.timestamp
+        self.copied_before, self.version = row.timestamp, data.copilot_version
         return (Setup(data.selected_model, version=data.copilot_version, cwd=self.cwd),)
 
     def _observe(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         kind, time, data, name = row.type, row.timestamp, row.data, row.agent_id or _MAIN
         if kind == "session.usage_record":
-            return self._call(time, data) if not row.id or seen.add(row.id) else NOTHING
+            return self._call(row) if not row.id or seen.add(row.id) else NOTHING
         if kind == "session.compaction_complete":
-            return self._compaction(time, data) if not row.id or seen.add(row.id) else NOTHING
+            return self._compaction(row) if not row.id or seen.add(row.id) else NOTHING
         if kind == "session.resume":  # whatever was at work went with the last process
             self.agents.clear()
             return NOTHING
-        self.blind_responses += kind == "assistant.message"
+        if kind == "assistant.message":
+            self._count_response()
         turns = self.agents.get(name) or Turns()
         found = turns.read(row)
+        if kind == "session.shutdown" and (not row.id or seen.add(row.id)):
+            found += self._exit(row)
         if kind == "user.message":
             found.append(Input(time, *measure(data.content), prompt=True))
         if turns.is_open:
@@ -85,31 +91,46 @@ class EventReader(Reader):
             return (Turn(time, "working", may_be_over=True),)  # a subagent will wake it
         return found
 
-    def _call(self, time: str, data: Data) -> Sequence[Observation]:
-        tokens = next(jsonl.readable(_TOKENS, [bytes(data.usage)]), Tokens())
-        spent = self._spent(time, tokens)
+    def _count_response(self) -> None:
+        self.blind_responses += 1
+        if self.exit_totals:
+            self.exit_totals.responses += 1
+            if not self.old_release and is_older(self.version, than=FLOOR.version):
+                self.old_release = (
+                    f"Copilot CLI {self.version}, an older release that records its usage only "
+                    f"when it exits. hydrad follows each call from {FLOOR.version} on"
+                )
+
+    def _exit(self, row: Row) -> Sequence[Observation]:
+        """Read the totals at an exit, in a file that has no usage records."""
+        if self.exit_totals is None or not (spent := self.exit_totals.read(row)):
+            return NOTHING
+        if self.copied_before:
+            return NOTHING
+        model = row.data.current_model or spent[-1].product.model
+        # Without the client's own estimate of the context, take the size of an average call.
+        used = row.data.current_tokens or spent[-1].usage.tokens
+        return Setup(model, cwd=self.cwd), *spent, Level(row.timestamp, used, "estimate")
+
+    def _call(self, row: Row) -> Sequence[Observation]:
+        self.exit_totals, self.old_release = None, ""
+        tokens = next(jsonl.readable(_TOKENS, [bytes(row.data.usage)]), Tokens())
+        spent = self._spent(row, tokens)
         if not tokens.input_tokens:
             return spent
         self.blind_responses = 0
         setup = Setup(tokens.model, window=tokens.max_prompt_tokens or None, cwd=self.cwd)
-        return setup, *spent, Call(time, tokens.usage.tokens)
+        return setup, *spent, Call(row.timestamp, tokens.usage.tokens)
 
-    def _compaction(self, time: str, data: Data) -> Sequence[Observation]:
-        """Its call has no usage record."""
-        spent = self._spent(time, data.compaction_tokens_used or Tokens())
+    def _compaction(self, row: Row) -> Sequence[Observation]:
+        """Read the end of a compaction, whose call has no usage record."""
+        time, data = row.timestamp, row.data
+        spent = self._spent(row, data.compaction_tokens_used or Tokens())
         if not data.success:
             return spent
         left = data.post_compaction_tokens
         return *spent, Compaction(time), *([Level(time, left, "estimate")] if left else ())
 
-    def _spent(self, time: str, tokens: Tokens) -> Sequence[Observation]:
+    def _spent(self, row: Row, tokens: Tokens) -> Sequence[Observation]:
         is_own = tokens.usage.tokens and not self.copied_before
-        return (
-            (
-                Spent(
-                    time, f"{time} {tokens.usage.tokens}", Product(tokens.model or ""), tokens.usage
-                ),
-            )
-            if is_own
-            else NOTHING
-        )
+        return (spent_on(row, tokens),) if is_own else NOTHING

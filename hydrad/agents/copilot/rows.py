@@ -1,5 +1,7 @@
 """The shapes of the rows in events.jsonl, as far as we read them."""
 
+from typing import Any
+
 from msgspec import Raw, Struct, field
 
 from hydrad.protocol.bounds import Count, Name, PathText
@@ -19,13 +21,36 @@ class Tokens(_Shape):
     cache_read_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     max_prompt_tokens: Count | None = None
+    # These only affect the price, so that a change in their shape must not cost the tokens.
+    is_byok: Any = None  # the user brought their own key, and GitHub did not serve the call
+    byok_kind: Any = None
+    model_provider: Any = None
+    provider_type: Any = None
+    cache_ttl_seconds: Any = None
+    copilot_usage: Raw = Raw()
 
     @property
     def usage(self) -> Usage:
         whole = self.input_tokens or 0
         read = min(self.cache_read_tokens or 0, whole)
         written = min(self.cache_write_tokens or 0, whole - read)
-        return Usage(whole - read - written, written, read, self.output_tokens or 0)
+        for_an_hour = written if self.cache_ttl_seconds == 3600 else 0
+        return Usage(whole - read - written, written, read, self.output_tokens or 0, for_an_hour)
+
+
+class Bill(_Shape):
+    total_nano_aiu: Raw = Raw()  # what GitHub charged, in billionths of an AI credit
+
+
+class ModelTotal(_Shape):
+    """One model's part of the totals that are written at exit."""
+
+    class Requests(_Shape):
+        count: Count = 0
+
+    requests: Requests = field(default_factory=Requests)
+    usage: Tokens = field(default_factory=Tokens)
+    total_nano_aiu: Raw = Raw()
 
 
 class ToolRequest(_Shape):
@@ -57,6 +82,11 @@ class Data(_Shape):
     compaction_tokens_used: Tokens | None = None
     status_code: int | None = None
     error_type: str | None = None
+    error_code: Raw = Raw()
+    message: Raw = Raw()
+    model_metrics: Raw = Raw()
+    current_model: Name | None = None
+    current_tokens: Count | None = None
 
 
 class Result(_Shape):

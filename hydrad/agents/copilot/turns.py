@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 from msgspec.json import Decoder
 
+from hydrad.agents import api_errors
 from hydrad.agents.content import measure, output_size
 from hydrad.agents.copilot.rows import Data, Result, Row
 from hydrad.agents.tools import call_digest, keep_until_result, result_digest
@@ -13,12 +14,9 @@ ASKING_TOOLS = "ask_user", "exit_plan_mode"
 
 _LABELS = ("description",)
 _SHELL_ID = b"<shellId: "  # ends a command's output, with a number that rises each time
+_PLAN_LIMIT_CODES = b"user_weekly_rate_limited", b"user_global_rate_limited"
 _RESULT = Decoder(Result)
-_ENDINGS: dict[str, TurnState] = {
-    "abort": "ready",
-    "subagent.failed": "failed",
-    "session.error": "failed",
-}
+_ENDINGS: dict[str, TurnState] = {"abort": "ready", "subagent.failed": "failed"}
 
 
 class Turns(Struct, gc=False):
@@ -46,8 +44,9 @@ class Turns(Struct, gc=False):
             return [Turn(time, "waiting" if kind == "permission.requested" else "working")]
         if kind in ("session.shutdown", "subagent.completed") and self.is_open:
             return self._end(time, "ready")
-        if kind == "session.error" and (data.status_code == 402 or data.error_type == "quota"):
-            return self._end(time, "limited")
+        if kind == "session.error":
+            error = _turn_after_error(time, data)
+            return self._end(time, error.state, error.resets_at)
         return self._end(time, _ENDINGS[kind]) if kind in _ENDINGS else []
 
     def _response(self, time: str, data: Data) -> list[Observation]:
@@ -78,6 +77,16 @@ class Turns(Struct, gc=False):
         calls, self.calls = self.calls, 0
         return [Steps(1, calls)] if calls else []
 
-    def _end(self, time: str, state: TurnState) -> list[Observation]:
+    def _end(self, time: str, state: TurnState, resets_at: str | None = None) -> list[Observation]:
         self.is_open = self.has_answered = False
-        return [*self._end_step(), Turn(time, state)]
+        return [*self._end_step(), Turn(time, state, resets_at)]
+
+
+def _turn_after_error(time: str, error: Data) -> Turn:
+    """Return the state after `session.error`, which the client writes once it stops retrying."""
+    text = bytes(error.message).decode(errors="replace")
+    is_plans = any(code in bytes(error.error_code) for code in _PLAN_LIMIT_CODES)
+    if is_plans or error.status_code == 402 or error.error_type == "quota":
+        return Turn(time, "limited", api_errors.reset_time(text, time))
+    status = error.status_code or (429 if error.error_type == "rate_limit" else None)
+    return api_errors.turn_ended_by(time, text, status)
