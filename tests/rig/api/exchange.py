@@ -18,6 +18,7 @@ class Step:
     status: int = 200  # any other is an error, with `text` as its message
     error: dict = field(default_factory=dict)  # more fields for an error
     headers: dict = field(default_factory=dict)
+    hits_cache: bool = True  # False charges the whole context as fresh input
     held_until: threading.Event | None = None  # no byte of the answer is sent before it is set
 
 

@@ -45,7 +45,8 @@ class Api(ThreadingHTTPServer):
             kind, step = self._next_step(request)
             written = step.cache_write * has_cache_writes
             prompt = step.used - OUTPUT * self._profile.counts_output
-            usage = Usage(_UNCACHED, written, prompt - written - _UNCACHED, OUTPUT)
+            fresh = _UNCACHED if step.hits_cache else prompt - written
+            usage = Usage(fresh, written, prompt - written - fresh, OUTPUT)
             self.ledger.append(Answer(len(self.ledger) + 1, kind, request.model, step, usage))
             return self.ledger[-1]
 
