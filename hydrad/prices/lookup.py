@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hydrad.prices import providers
 from hydrad.prices.listing import GLOBAL, STANDARD, Listing, PriceList
 from hydrad.prices.names import REGIONS, bedrock_region, family_of, plain_name
-from hydrad.prices.providers import BEDROCK, CLOSED_MAKERS, RESELLER
+from hydrad.prices.providers import ALIBABA, BEDROCK, CLOSED_MAKERS, RESELLER
 from hydrad.spend.rates import FREE, Price, Product, Tariff
 
 REGIONAL_SURCHARGE = 1.1  # for inference that has to stay in one region
@@ -78,6 +78,8 @@ def _sellers_to_ask(seller: str, model: str) -> list[str]:
     is_named = seller and not providers.names_only_a_protocol(seller, model)
     if maker in CLOSED_MAKERS or seller == "azure":
         stand_ins = [maker]
+    elif seller == ALIBABA and name.startswith("qwen"):
+        stand_ins = [RESELLER]
     elif is_named or providers.is_hosted_only(name):
         stand_ins = []  # hosts' prices for one open model differ tenfold
     elif "/" in model:  # the reseller's own way to spell it

@@ -7,6 +7,7 @@ from hydrad.prices.names import bedrock_region, family_of, plain_name
 LOCAL = "local"  # a server of the user's own
 BEDROCK = "aws"
 RESELLER = "openrouter"  # lists most open models, also those whose makers the list lacks
+ALIBABA = "alibaba"  # makes Qwen; the list has those models only as the reseller's
 
 # Clients also use these names for any server that speaks the same protocol.
 PROTOCOLS = "openai", "anthropic", "google"
@@ -40,6 +41,7 @@ _SPELLINGS = [
     (re.compile(rf"(?:^|-)(?:{pattern})(?:-|$)"), seller)
     for pattern, seller in (
         ("^custom(?:-?endpoint)?$|^default$|^unknown$", ""),
+        ("^qwen(?:-oauth|-subscription)?$|^dashscope$|^alibaba$", ALIBABA),
         ("ollama-cloud", "ollama-cloud"),
         ("ollama|lm-?studio|llama-?(?:cpp|server|swap|file)|vllm|sglang|localai|mlx|^oss$", LOCAL),
         ("^local(?:host)?$|atomic-chat|koboldcpp|^jan$", LOCAL),
@@ -71,7 +73,7 @@ _IDS_OF_ONE_HOST = {
     "@cf/": "cloudflare",
     "databricks-": "databricks",
 }
-_HOSTS = {seller for _, seller in _SPELLINGS} - {*_MAKERS.values(), "zhipuai", ""}
+_HOSTS = {seller for _, seller in _SPELLINGS} - {*_MAKERS.values(), ALIBABA, "zhipuai", ""}
 
 
 def seller_named(provider: str) -> str:

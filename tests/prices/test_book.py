@@ -58,6 +58,8 @@ def test_a_closed_model_has_its_makers_price_in_any_spelling(model, provider):
         ("accounts/fireworks/models/deepseek-v4-pro", "fireworks-ai", 0.03828),
         ("deepseek-v4-pro", "DeepSeek", 0.01518),
         ("glm-5.3", "anthropic", 0.0324),
+        ("qwen3-coder-plus", "qwen-oauth", 0.01625),
+        ("qwen3-coder-plus", "openai", 0.01625),
         ("gpt-4o-2024-05-13", "openai", 0.115),
         ("gpt-4o-2024-08-06", "openai", 0.06),
         ("gpt-5.5", "openai-codex", 0.13),
