@@ -10,7 +10,7 @@ from hydrad.prices import cache, providers
 from hydrad.prices.cache import prepare
 from hydrad.prices.guess import guessed_price
 from hydrad.prices.lookup import listed_price
-from hydrad.prices.names import plain_name
+from hydrad.prices.names import split_variant
 from hydrad.prices.own import OwnModels
 from hydrad.spend.rates import FREE, Price, Product, Tariff
 
@@ -44,7 +44,7 @@ class PriceBook:
     def _is_free(self, product: Product) -> bool:
         return (
             product.is_free
-            or plain_name(product.model).endswith((":free", "-free"))
+            or split_variant(product.model)[1] == "free"
             or providers.seller_of(product.provider, product.model) == providers.LOCAL
             or self._own.is_local(product.model, product.provider)
         )

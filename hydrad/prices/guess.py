@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hydrad.prices import providers
 from hydrad.prices.listing import STANDARD, Listing, PriceList, Section
 from hydrad.prices.lookup import surcharge_on, tier_in
-from hydrad.prices.names import Family, family_of, plain_name
+from hydrad.prices.names import Family, family_of, plain_name, split_variant
 from hydrad.spend.rates import Price, Product, Rates
 
 FLAGSHIP_BRANDS = "claude", "gpt", "gemini", "grok"
@@ -57,8 +57,7 @@ def guessed_price(price_list: PriceList, product: Product) -> Price:
     if relative is None:
         flagships = (_flagship(_of_brand(price_list, brand)) for brand in FLAGSHIP_BRANDS)
         relative = max(filter(None, flagships), key=lambda x: x.dearness)
-    is_fast = product.model.lower().endswith("-fast")
-    tariffs = tier_in(relative.listing, "fast" if is_fast else product.tier)
+    tariffs = tier_in(relative.listing, split_variant(product.model)[1] or product.tier)
     return Price(
         tariffs or relative.listing.prices[STANDARD], is_guess=True, surcharge=surcharge_on(product)
     )

@@ -1,18 +1,15 @@
 """Finding a model in the price list, by provider, name, tier and region."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from hydrad.prices import providers
 from hydrad.prices.listing import GLOBAL, STANDARD, Listing, PriceList
-from hydrad.prices.names import REGIONS, bedrock_region, family_of, plain_name
+from hydrad.prices.names import REGIONS, bedrock_region, family_of, plain_name, split_variant
 from hydrad.prices.providers import ALIBABA, BEDROCK, CLOSED_MAKERS, RESELLER
 from hydrad.spend.rates import FREE, Price, Product, Tariff
 
 REGIONAL_SURCHARGE = 1.1  # for inference that has to stay in one region
-
-_TIER_SUFFIX = re.compile(r"[-:](fast|ultrafast|priority|flex|batch)$")
 
 
 class Offer(NamedTuple):
@@ -23,11 +20,10 @@ class Offer(NamedTuple):
 def listed_price(price_list: PriceList, product: Product) -> Price | None:
     """Return the list's price for exactly this model, or None if it has none."""
     offers, tier = _priced_offers(price_list, product, product.model), product.tier
-    if not offers and (suffix := _TIER_SUFFIX.search(plain_name(product.model))):
+    base, suffix = split_variant(product.model)
+    if not offers and suffix:
         # `-fast` names a tier only of a model that has one. Otherwise it is another model.
-        tier = suffix[1]
-        without = re.sub(rf"(?i){suffix[0]}(?!.*{suffix[0]})", "", product.model)
-        offers = _priced_offers(price_list, product, without)
+        offers, tier = _priced_offers(price_list, product, base), suffix
         offers = [offer for offer in offers if tier_in(offer.listing, tier)]
     if not offers:
         return None

@@ -18,6 +18,7 @@ _MAKER_PREFIX = re.compile(r"^(?:databricks-|(?:anthropic|openai|google)[-_:]+)(
 _DECIMAL_POINT = re.compile(r"(?<=\d)p(?=\d)|[.@_]")  # Fireworks writes 3.1 as `3p1`
 _RELEASE = re.compile(r"-(?:20\d\d-?[01]\d-?[0-3]\d|00\d|latest|preview|default)$")
 _SHORT_RELEASE = re.compile(r"(?:-preview|-exp)?(?:-[01]\d-?(?:[0-3]\d|20\d\d)|-customtools)?$")
+_VARIANT = re.compile(r"[-:](fast|ultrafast|priority|flex|batch|free)(?=(?:\[1m\])?$)")
 _VERSION = re.compile(r"(?<!\d)(1?\d)(?:-([1-9]\d?|0))?(?![\dbx])")
 _WORD = re.compile(r"a?\d+b\b|[a-z]{2,}|^[a-z]")  # a size such as `120b` is a word too
 _EMPTY_WORDS = {"chat", "exp", "instruct", "it", "latest", "maas", "preview"}
@@ -50,6 +51,13 @@ def releases(name: str) -> list[str]:
 def without_short_date(name: str) -> str:
     """Drop a date such as `-0528`. Some makers use one for a new model with a new price."""
     return _SHORT_RELEASE.sub("", name, count=1)
+
+
+def split_variant(model: str) -> tuple[str, str]:
+    """Return the id without a suffix such as `-fast` or `:free`, and that suffix's word."""
+    model = model.strip().lower()
+    suffix = _VARIANT.search(model)
+    return (_VARIANT.sub("", model), suffix[1]) if suffix else (model, "")
 
 
 class Family(NamedTuple):

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hydrad.config.models import Model
 from hydrad.context import DEFAULT_WINDOW
 from hydrad.prices import cache, providers
 from hydrad.prices.book import PriceBook
 from hydrad.prices.lookup import offers_of
-from hydrad.prices.names import bedrock_region, plain_name
+from hydrad.prices.names import bedrock_region, plain_name, split_variant
 from hydrad.prices.own import OwnModels
 from hydrad.protocol.records import WindowSource
 from hydrad.sessions.clues import Size
@@ -75,6 +77,9 @@ class Windows:
             return self._size(size, "registry")
         if size and not known:
             return self._size(size, "assumed")
+        base, variant = split_variant(model)
+        if variant and not split_variant(base)[1]:
+            return replace(self._listed(base, provider), source="assumed")
         # An id that ends in `-*` stands for the rest of its family.
         if known := known or self._known.get(f"{name.partition('-')[0]}-*"):
             return _of_entry(known, "assumed")

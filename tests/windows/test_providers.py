@@ -18,6 +18,7 @@ from tests.rig.home import put
         ("claude-haiku-4.5", "github-copilot", 144_000, "registry"),
         ("claude-opus-4-8", "google-vertex-anthropic", 1_000_000, "registry"),
         ("claude-opus-4-8", "my-gateway", 1_000_000, "assumed"),
+        ("anthropic/claude-opus-5.5-fast", "my-gateway", 1_000_000, "assumed"),
         ("gpt-oss-120b", "cerebras", 131_072, "registry"),
         ("glm-5.3", "some-host", 1_000_000, "assumed"),
         ("glm-5.3", "ollama", 200_000, "assumed"),
