@@ -134,3 +134,13 @@ def test_pi_tells_a_reset_that_only_the_headers_state(home, pi):
     governed(pi)
     last = home.events("activity")[-1]
     assert (last["to"], last["resets_at"]) == ("limited", "2030-01-01T00:00:00.000Z")
+
+
+def test_opencodes_free_default_model_spends_nothing_of_a_cap(home, opencode):
+    served = {"npm": "@ai-sdk/anthropic", "api": opencode.env["ANTHROPIC_BASE_URL"]}
+    settings = {"provider": {"opencode": {"models": {"big-pickle": {"provider": served}}}}}
+    put(home.path / ".config/opencode/opencode.json", settings)
+    opencode.api.script(main=itertools.islice(marks(opencode), 3))
+    command = "opencode", "run", "-m", "opencode/big-pickle", "RUN:main"
+    done = opencode.run("hydrad", "run", "--max-cost", "0.01", "--", *command)
+    assert (done.returncode, opencode.tools_run()) == (0, 3), done.stderr
