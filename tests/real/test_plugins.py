@@ -144,3 +144,16 @@ def test_opencodes_free_default_model_spends_nothing_of_a_cap(home, opencode):
     command = "opencode", "run", "-m", "opencode/big-pickle", "RUN:main"
     done = opencode.run("hydrad", "run", "--max-cost", "0.01", "--", *command)
     assert (done.returncode, opencode.tools_run()) == (0, 3), done.stderr
+
+
+def test_a_proxy_on_this_machine_does_not_pass_for_a_free_model(home, pi):
+    """pi writes a cost of 0 for this model, which no list has."""
+    models = home.path / ".pi/agent/models.json"
+    proxy = json.loads(models.read_text())["providers"]["anthropic"]
+    proxy |= {"api": "anthropic-messages", "apiKey": "dummy", "models": [{"id": "homemade"}]}
+    put(models, {"providers": {"mine": proxy}})
+    pi.api.script(main=itertools.islice(marks(pi), 3))
+    healthy = governed(pi, "--max-cost", 2, extra=["--model", "mine/homemade"])
+    assert (healthy.returncode, pi.tools_run()) == (0, 3), healthy.stderr
+    pi.api.script(main=marks(pi))
+    assert governed(pi, "--max-cost", 2, extra=["--model", "mine/homemade"]).returncode == 123
