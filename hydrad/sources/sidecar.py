@@ -103,6 +103,9 @@ class SidecarSource(Source[Cursors]):
         A sidecar's row takes the number of the main file's line before it.
         """
         start, number = sum(file.cursor.scanned for file in files), files[0].cursor.lines
+        if not any(file.has_more for file in files[1:]):  # there is nothing to merge
+            rows = parse(reader, seen, _next_lines(files[0]), number + 1)
+            return sum(file.cursor.scanned for file in files) - start, rows
         lines, numbers = [], []
         for file, line in self._merged_lines(files):
             if file is files[0]:
@@ -118,7 +121,8 @@ class SidecarSource(Source[Cursors]):
         When one chunk runs out and its file has more, that file's next line may be the oldest.
         So the rest of the other chunk is put back, to be read again with the next one.
         """
-        chunks = [self._next_lines(file) for file in files]
+        time_of = self._layout.time_of
+        chunks = [deque((time_of(line), line) for line in _next_lines(file)) for file in files]
         pairs = list(zip(files, chunks, strict=True))
         while any(chunks) and all(chunk or not file.has_more for file, chunk in pairs):
             # Of equal times the sidecar's is first: a response's usage precedes its text.
@@ -127,10 +131,9 @@ class SidecarSource(Source[Cursors]):
         for file, chunk in pairs:
             file.cursor.put_back(file.fd, [line for _, line in chunk])
 
-    def _next_lines(self, file: _File) -> deque[tuple[bytes, bytes]]:
-        """Return the lines that end in a file's next chunk, each after its time."""
-        lines = file.cursor.read(file.fd, file.status.st_size) if file.has_more else []
-        return deque((self._layout.time_of(line), line) for line in lines)
+
+def _next_lines(file: _File) -> list[bytes]:
+    return file.cursor.read(file.fd, file.status.st_size) if file.has_more else []
 
 
 def _open(stack: ExitStack, path: str, cursor: Cursor) -> _File:

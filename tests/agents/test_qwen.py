@@ -178,6 +178,19 @@ def paid(used, **fields):
     return telemetry("api_response", model="m", input_token_count=used, **fields)
 
 
+@pytest.mark.parametrize(
+    ("fields", "tokens"),
+    [
+        ({}, 900),
+        ({"timing_excluded": True}, 70_900),
+        ({"response_text": "<state_snapshot>x</state_snapshot>\n"}, 70_900),
+    ],
+)
+def test_a_parent_pays_only_for_the_compactions_of_its_subagent(fields, tokens):
+    of_subagent = paid(70_000, subagent_name="general", subagent_task_name="sub", **fields)
+    assert final(answer(900), of_subagent)["spend"]["tokens"] == tokens
+
+
 def test_two_files_of_any_size_read_as_the_same_rows_in_one(tmp_path):
     rows = []
     for n in range(12):

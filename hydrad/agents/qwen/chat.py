@@ -124,12 +124,12 @@ class ChatReader(Reader):
         return (Setup(self.model, True, row.version, self.window, row.cwd),)
 
     def _api_response(self, row: Row, event: Event, seen: SeenIds) -> Sequence[Observation]:
-        if event.subagent_task_name:  # it is charged from that subagent's own file
+        if event.is_in_a_subagents_file:  # and is charged from there
             return NOTHING
         self.spending.auth_type = event.auth_type or self.spending.auth_type
         spent = self.spending.of_main_session("event", row, event.model or "", event.usage, seen)
         # A helper that takes notes runs after the turn. Its hooks look like the turn's own.
-        if event.subagent_name and not self.in_turn:
+        if event.subagent_name and not event.subagent_task_name and not self.in_turn:
             return *spent, Turn(row.timestamp, "ready")
         return spent
 

@@ -11,6 +11,7 @@ from hydrad.spend.rates import Usage
 ASKING_TOOLS = "ask_user_question", "exit_plan_mode"
 
 _TURN_PROMPT = "########"  # in the prompt id of a turn's own calls
+_END_OF_SUMMARY = b"</state_snapshot>"
 _ABORTS = "APIUserAbortError", "AbortError"
 
 
@@ -47,6 +48,18 @@ class Event(Struct, gc=False):
     outcome: Any = None  # likewise
     subagent_name: str | None = None
     subagent_task_name: Raw = Raw()  # only those with a task have a file of their own
+    timing_excluded: Any = None
+    response_text: Raw = Raw()
+
+    @property
+    def is_in_a_subagents_file(self) -> bool:
+        """Whether a subagent's own file has this response too. It has all but its compactions.
+
+        Release 0.35 leaves a compaction out of its timings, and 0.24 records the summary's text.
+        """
+        if not self.subagent_task_name or self.timing_excluded is True:
+            return False
+        return _END_OF_SUMMARY not in bytes(self.response_text)[-2 * len(_END_OF_SUMMARY) :]
 
     @property
     def is_of_the_turn(self) -> bool:
