@@ -9,14 +9,13 @@ import itertools
 import threading
 import time
 from contextlib import closing
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 
 from tests.rig.api import Step
 from tests.rig.clients import MARK, Sandbox
-from tests.rig.console import START_TIMEOUT, TIMEOUT, Console
+from tests.rig.console import START_TIMEOUT, TIMEOUT, Console, seconds
 from tests.rig.home import eventually
 from tests.rig.profiles import PROFILES
 
@@ -31,10 +30,6 @@ def in_four_hours():
     return int(time.time()) + 4 * 3600
 
 
-def _seconds(timestamp):
-    return timestamp and datetime.fromisoformat(timestamp).timestamp()
-
-
 def esc_during_a_tool(console):
     started = console.sandbox.project / "started"
     console.prompt([Step([console.profile.shell(f"touch {started}; sleep 600")])])
@@ -42,6 +37,7 @@ def esc_during_a_tool(console):
     console.expect("working", "while the tool runs")
     console.interrupt()
     console.expect("ready", "after Esc")
+    console.expect_to_last()
 
 
 def esc_before_the_answer(console):
@@ -51,6 +47,7 @@ def esc_before_the_answer(console):
     console.interrupt()
     console.expect("ready", "after Esc")
     released.set()
+    console.expect_to_last()
 
 
 def shell_escape(console):
@@ -86,12 +83,14 @@ def passing_throttle(console):
 
 def limit_without_reset(console):
     _reach_limit(console, console.profile.limit, None)
-    console.profile.leave_limit(console.terminal)
+    console.await_end()
+    console.expect_to_last()
 
 
 def limit_with_reset(console):
     _reach_limit(console, console.profile.limit, in_four_hours())
-    console.profile.leave_limit(console.terminal)
+    console.await_end()
+    console.expect_to_last()
 
 
 def waiting_for_the_reset(console):
@@ -122,7 +121,7 @@ def _reach_limit(console, refusal, resets_at):
     console.profile.acknowledge_limit(console.terminal)
     if console.expect("limited", "at the limit"):
         expected = resets_at and pytest.approx(resets_at, abs=RESET_TOLERANCE)
-        console.check(_seconds(console.record()["resets_at"]), expected, "resets_at")
+        console.check(seconds(console.record()["resets_at"]), expected, "resets_at")
 
 
 # The last row leaves the client waiting.
@@ -194,7 +193,7 @@ def test_max_stall_does_not_end_a_wait_for_the_reset(home, client):
         return [event for event in home.events("activity") if event["to"] == "limited"]
 
     [event] = eventually(limited, START_TIMEOUT)
-    assert _seconds(event["resets_at"]) == pytest.approx(resets_at, abs=RESET_TOLERANCE)
+    assert seconds(event["resets_at"]) == pytest.approx(resets_at, abs=RESET_TOLERANCE)
     # A run that starts later is ended by the same limit, so this one has outlasted it.
     assert home.run(*capped, "sleep", 600).returncode == 123
     assert (run.poll(), len(home.events("limit_exceeded"))) == (None, 1)

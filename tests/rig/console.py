@@ -1,13 +1,21 @@
 """A person at a real client's terminal, and what hydrad says of that client meanwhile."""
 
 import itertools
+import threading
+import time
 from contextlib import suppress
+from datetime import datetime
 
 from tests.rig.api import Step
 from tests.rig.home import eventually
 
 TIMEOUT = 30  # only ends a failing test
 START_TIMEOUT = 120
+
+
+def seconds(timestamp):
+    """Return a record's time in epoch seconds, or None if it has none."""
+    return timestamp and datetime.fromisoformat(timestamp).timestamp()
 
 
 class Console:
@@ -67,6 +75,22 @@ class Console:
             eventually(lambda: self.record().get("activity") == activity, TIMEOUT)
         self.check(found := self.record().get("activity"), activity, moment)
         return found == activity
+
+    def expect_to_last(self):
+        """Note a fault unless the present activity lasts until the next prompt.
+
+        A client can write a row or call a hook late. These all come before the next turn's own,
+        so playing that turn shows whether one of them changed the activity.
+        """
+        before, prompted_at, released = len(self.activities()), time.time(), threading.Event()
+        last_words = self.prompt([Step([self.profile.shell("true")], held_until=released)])
+        self.expect("working", "in the next turn")
+        self.check(self.activities()[before:], ["working"], "changes up to the next turn")
+        is_early = seconds(self.record()["activity_since"]) < prompted_at
+        self.check(is_early, False, "working before the next prompt")
+        released.set()
+        self.await_end(last_words)
+        self.expect("ready", "after the next turn")
 
     def check(self, found, expected, moment):
         if found != expected:

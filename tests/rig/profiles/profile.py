@@ -101,10 +101,6 @@ class Profile(ABC):
         """Answer the dialog that it opens at a limit before it ends the turn."""
         return
 
-    def leave_limit(self, terminal):
-        """Go back to prompts after a limit."""
-        terminal.shows(without=self.busy)
-
 
 def merge_into(path, settings):
     put(path, (json.loads(path.read_text()) if path.exists() else {}) | settings)
