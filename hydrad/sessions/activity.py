@@ -93,7 +93,10 @@ class Activity(Struct, gc=False):
         state = "limited" if event.is_limited else _TURN_AFTER.get(event.occasion)
         if event.occasion is Occasion.EXITED and event.who.parent:
             state = "ready"
-        if state is None:
+        said = self._said()
+        # A tool that Esc cancelled returns after its turn has ended, and starts no new one.
+        is_cancelled = event.occasion is Occasion.TOOL_RETURNED and said and said.state == "ready"
+        if state is None or is_cancelled:
             return False
         if state == "ready":
             self.in_background = event.leaves_work

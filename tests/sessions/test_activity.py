@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hydrad.protocol.hooks import HookEvent, Identity, Occasion
 from hydrad.sessions.activity import Activity
 from hydrad.sessions.loops import Loops
 from hydrad.sessions.observations import Turn
@@ -130,3 +131,13 @@ def test_a_process_at_rest_is_not_ready_until_its_rows_could_have_told_of_an_err
 
 def test_no_text_of_a_call_or_a_result_is_in_any_event():
     assert "secret" not in json.dumps(replay(*step("secret", "secret") * 4))
+
+
+def test_a_tool_that_returns_after_an_interrupt_starts_no_turn():
+    activity = Activity()
+    activity.hear_hook(HookEvent(Occasion.TOOL_REQUESTED, Identity("s")), at=1)
+    activity.read_turn(Turn(to_text(2), "ready"))
+    activity.hear_hook(HookEvent(Occasion.TOOL_RETURNED, Identity("s")), at=3)
+    assert (activity.name, activity.since) == ("ready", to_text(2))
+    activity.hear_hook(HookEvent(Occasion.TOOL_REQUESTED, Identity("s")), at=4)
+    assert activity.name == "working"
