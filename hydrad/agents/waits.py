@@ -20,9 +20,7 @@ _WAITING_TOOLS = frozenset(
     | {"read_bash", "read_powershell", "read_agent"}  # Copilot CLI
     | {"read_background_output"}  # Gemini CLI
 )
-_LONGEST_SCRIPT = 4096  # characters; splitting is slow, and a poll is short
-# Arguments with none of these words are not parsed, which spares nearly every call.
-_WORDS = re.compile(rb"leep|wa(?:it|tch)")
+_LONGEST_SCRIPT = 4096  # bytes; splitting is slow, and a poll is short
 _WAITING_PROGRAM = re.compile(r"gh run watch|gh pr checks .*--watch|(?:kubectl|docker) wait")
 _SLEEP = re.compile(r"(?:\S*/)?(?:sleep|start-sleep(?: -s\w*)?) (\S+)", re.IGNORECASE)
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)([smhd]?)")
@@ -43,8 +41,14 @@ _SHELL_ARGUMENTS = Decoder(_ShellArguments)
 
 
 def may_wait(arguments: Raw | bytes) -> bool:
-    """Return False if a quick look shows that `arguments` hold no command that waits."""
-    return _WORDS.search(memoryview(arguments)) is not None
+    """Return False if a quick look shows that `arguments` hold no command that waits.
+
+    This spares nearly every call from being parsed.
+    """
+    if len(arguments) > _LONGEST_SCRIPT:
+        return False
+    text = bytes(arguments)
+    return b"leep " in text or b" wait" in text or b"watch" in text
 
 
 def call_waits(name: str, arguments: Raw | bytes) -> bool:
@@ -66,8 +70,6 @@ def command_waits(script: str) -> bool:
 
     `npm start & sleep 5; curl localhost` does not count: each repeat is the same attempt again.
     """
-    if len(script) > _LONGEST_SCRIPT:
-        return False
     words: list[str] = []
     repeats = False
     for token in _tokens(script):
