@@ -6,7 +6,7 @@ from zlib import crc32
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from hydrad.agents.waits import call_waits
+from hydrad.agents.waits import call_waits, can_wait
 from hydrad.system import jsonl
 
 MOST_OPEN_CALLS = 64
@@ -20,7 +20,7 @@ def call_digest(name: str, arguments: Raw | bytes, labels: Collection[str] = ())
     `labels` are the fields in which the model only describes the call. They are left out.
     """
     digest = _checksum(name, arguments, labels)
-    return ~digest if call_waits(name, arguments) else digest
+    return ~digest if can_wait(name) and call_waits(name, arguments) else digest
 
 
 def _checksum(name: str, arguments: Raw | bytes, labels: Collection[str] = ()) -> int:

@@ -6,6 +6,7 @@ not a loop, so the loop detector has to be told which calls these are.
 
 import re
 import shlex
+from functools import lru_cache
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -20,6 +21,7 @@ _WAITING_TOOLS = frozenset(
     | {"read_bash", "read_powershell", "read_agent"}  # Copilot CLI
     | {"read_background_output"}  # Gemini CLI
 )
+_SHELL_TOOL = re.compile(r"bash|shell|exec|command|terminal|process", re.IGNORECASE)
 _LONGEST_SCRIPT = 4096  # bytes; splitting is slow, and a poll is short
 _WAITING_PROGRAM = re.compile(r"gh run watch|gh pr checks .*--watch|(?:kubectl|docker) wait")
 _SLEEP = re.compile(r"(?:\S*/)?(?:sleep|start-sleep(?: -s\w*)?) (\S+)", re.IGNORECASE)
@@ -38,6 +40,12 @@ class _ShellArguments(Struct, gc=False):
 
 
 _SHELL_ARGUMENTS = Decoder(_ShellArguments)
+
+
+@lru_cache(maxsize=256)
+def can_wait(name: str) -> bool:
+    """Return whether the tool `name` waits, or runs commands that might."""
+    return name in _WAITING_TOOLS or _SHELL_TOOL.search(name) is not None
 
 
 def may_wait(arguments: Raw | bytes) -> bool:

@@ -41,8 +41,10 @@ def last_prompt_time(path: str) -> str | None:
     return None
 
 
-def has_row(path: str, uuid: str) -> bool:
+def has_row(path: str, uuid: str | None) -> bool:
     """Return whether the transcript at `path` has the row `uuid`; False if it cannot be read."""
+    if not uuid:
+        return False
     wanted = uuid.encode()
     with suppress(OSError, ValueError), open(files.open_regular(path)[0], "rb") as file:
         rows = jsonl.readable(_ROW, (line for line in file if wanted in line))

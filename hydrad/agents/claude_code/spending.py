@@ -46,7 +46,8 @@ class Spending(Struct, gc=False):
                 return (copied(row),)
             if len(self.responses) == OPEN_RESPONSES:
                 del self.responses[next(iter(self.responses))]
-            if self.forked_agent or not seen.add(name) or self._parent_has(row):
+            is_repeat = self.forked_agent or not seen.add(name)
+            if is_repeat or (self.parent_file and side_files.has_row(self.parent_file, row.uuid)):
                 self.forked_agent, self.responses[name] = False, None
                 return ()
             self.opened_at, key = "", name if row.request_id else f"{name} {time}"
@@ -58,11 +59,6 @@ class Spending(Struct, gc=False):
         self.responses[name] = key, usage.output
         advised = _advisors(time, key, told.iterations) if told.iterations else ()
         return *advised, Spent(time, key, _product(row, message, told), usage)
-
-    def _parent_has(self, row: Row) -> bool:
-        return bool(
-            self.parent_file and row.uuid and side_files.has_row(self.parent_file, row.uuid)
-        )
 
     def is_copy(self, row: Row) -> bool:
         is_older = "" < (row.timestamp or "") < (self.opened_at or "")
@@ -80,11 +76,11 @@ def _product(row: Row, message: Message, told: RowUsage) -> Product:
     answer has Anthropic's name for the model.
     """
     asked, answered = row.requested_model, message.model or ""
-    tier = told.service_tier if told.service_tier in _DISCOUNTED_TIERS else None
+    tier = told.service_tier if told.service_tier in _DISCOUNTED_TIERS else "standard"
     return Product(
         asked or answered,
         _PROVIDERS.get((message.id or "")[:9], ""),
-        "fast" if told.speed == "fast" else tier or "standard",
+        "fast" if told.speed == "fast" else tier,
         "us" if told.inference_geo == "us" else "",
         answered if asked and asked != answered else "",
     )

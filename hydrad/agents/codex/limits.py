@@ -38,6 +38,7 @@ class Limits(Struct, gc=False):
     """The latest figures of each window. The snapshot that comes with a refusal often has none."""
 
     windows: dict[str, Window] = {}
+    latest: RateLimits | None = None  # most snapshots repeat the one before
     local_start: float | None = None  # the time in the file's name, read as if it were UTC
     utc_offset: int | None = None  # of the client's clock, in seconds
 
@@ -54,6 +55,9 @@ class Limits(Struct, gc=False):
 
     def update(self, time: str, snapshot: RateLimits) -> Sequence[Quota]:
         """Take in a snapshot, and return the windows that it has changed."""
+        if snapshot == self.latest:
+            return ()
+        self.latest = snapshot
         scope = "" if snapshot.limit_id in (None, "codex") else f"{snapshot.limit_id}:"
         changed = []
         for rank, window in ("primary", snapshot.primary), ("secondary", snapshot.secondary):
@@ -74,7 +78,7 @@ class Limits(Struct, gc=False):
         if self.windows:
             now = to_seconds(time) or 0
             kept = ((k, v) for k, v in self.windows.items() if not 0 < (v.resets_at or 0) <= now)
-            self.windows = dict(kept)
+            self.windows, self.latest = dict(kept), None
 
     def ending(self, time: str, error: object) -> Turn:
         """Return the state in which a `task_complete` row with this `error` leaves the turn."""

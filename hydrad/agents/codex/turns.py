@@ -7,7 +7,7 @@ from msgspec.json import Decoder
 
 from hydrad.agents.codex.scripts import script_waits
 from hydrad.agents.tools import call_digest, result_digest, wait_digest
-from hydrad.agents.waits import may_wait
+from hydrad.agents.waits import can_wait, may_wait
 from hydrad.sessions.observations import Tool
 from hydrad.system import jsonl
 
@@ -36,7 +36,7 @@ def digest_of(name: str, arguments: Raw) -> int:
     if name == _CODE_MODE:
         if any(map(script_waits, jsonl.readable(_TEXT, [text]))):
             return wait_digest(name, text)
-    elif b"justification" in text or may_wait(text):
+    elif b"justification" in text or (can_wait(name) and may_wait(text)):
         for unquoted in jsonl.readable(_TEXT, [text]):
             return call_digest(name, unquoted.encode(), _LABELS)
     return call_digest(name, text)
