@@ -42,6 +42,16 @@ def test_a_response_is_priced_as_it_was_bought(fields, factor):
     assert dollars(**fields) == pytest.approx(dollars() * factor)
 
 
+def test_the_clients_own_total_which_omits_a_regions_surcharge_takes_nothing_back():
+    model = f"us.anthropic.{SONNET}-v1:0"
+    began = {"startTime": (time.time() - 60) * 1000, "totalDuration": 70_000}
+    total = row("cost-state", totalCostUSD=dollars(), modelUsage={model: {}}, **began)
+    spend = final(call(100_000, SONNET) | {"requestedModel": model}, total, call(1, SONNET))[
+        "spend"
+    ]
+    assert (spend["usd"], spend["side_usd"]) == (pytest.approx(dollars(model), rel=0.01), 0)
+
+
 def test_a_side_question_pays_only_for_its_own_answer_with_or_without_its_parent(tmp_path):
     for path in SIDE_QUESTION / SIDE_FILE, shutil.copy(SIDE_QUESTION / SIDE_FILE, tmp_path):
         assert replay_file(path)[-1]["spend"]["tokens"] == 101_000

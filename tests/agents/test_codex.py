@@ -6,7 +6,9 @@ import pytest
 
 from hydrad.agents.codex.rollout import RolloutReader
 from hydrad.agents.seen import SeenIds
+from hydrad.prices.book import PriceBook
 from hydrad.sessions.observations import Spent
+from hydrad.spend.rates import Product
 from hydrad.system.times import to_seconds
 from tests.rig.home import FIXTURES, put
 from tests.rig.replay import final, pick, replay_file
@@ -118,3 +120,12 @@ def test_a_limit_ends_when_its_error_or_its_full_window_says(
     an_hour_east = tmp_path / "rollout-2027-01-04T18-00-00-c.jsonl"
     events = replay_file(put(an_hour_east, lines(*(row | {"timestamp": NOW} for row in rows))))
     assert pick(events[-1], "activity", "resets_at") == ("limited", resets_at)
+
+
+def test_a_model_with_no_published_price_is_unpriced_and_a_budget_charges_its_familys():
+    path = CASES / "codex-spark.jsonl"
+    assert pick(replay_file(path)[-1]["spend"], "usd", "unpriced") == (0, 100_100)
+    [charge] = charges(*path.read_bytes().splitlines())
+    price_of, at = PriceBook().price_of, to_seconds(charge.time)
+    family = price_of(Product("gpt-5.3-codex")).of(charge.usage, at)
+    assert price_of(charge.product).of(charge.usage, at) == pytest.approx(family)
