@@ -82,6 +82,8 @@ class Activity(Struct, gc=False):
     def read_tool(self, tool: Tool) -> None:
         self.loops.add(tool.call, tool.result)
         logged, self.returned_at = self.logged, tool.time
+        if self.hooked and self.hooked.state == "ready":
+            return  # the result of a tool that Esc cancelled is written after the turn's end
         if self.hooked or logged is None or logged.state != "working":
             self.read_turn(Turn(tool.time, "working"))
         elif self.name != "working" or self.loops.repeats >= LOOPING_AT:

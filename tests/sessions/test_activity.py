@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hydrad.protocol.hooks import HookEvent, Identity, Occasion
 from hydrad.sessions.activity import Activity
 from hydrad.sessions.loops import Loops
-from hydrad.sessions.observations import Turn
+from hydrad.sessions.observations import Tool, Turn
 from hydrad.system.times import Now, to_text
 from tests.rig.activity import answer, api_error, step
 from tests.rig.replay import final, replay
@@ -141,3 +141,11 @@ def test_a_tool_that_returns_after_an_interrupt_starts_no_turn():
     assert (activity.name, activity.since) == ("ready", to_text(2))
     activity.hear_hook(HookEvent(Occasion.TOOL_REQUESTED, Identity("s")), at=4)
     assert activity.name == "working"
+
+
+def test_a_result_that_is_written_after_the_turn_has_ended_starts_no_turn():
+    activity = Activity()
+    activity.read_turn(Turn(to_text(1), "working"))
+    activity.hear_hook(HookEvent(Occasion.TURN_ENDED, Identity("s")), at=2)
+    activity.read_tool(Tool(to_text(3), 1, 1))
+    assert (activity.name, activity.since) == ("ready", to_text(2))
