@@ -37,6 +37,10 @@ class Qwen(Profile):
     def interactive(self):
         return ["qwen", "-y"]
 
+    def skip_welcome(self, home, project):
+        """Turn off a survey that opens at random, and takes typed digits for its answer."""
+        merge_into(home / ".qwen/settings.json", {"ui": {"enableUserFeedback": False}})
+
     leave_shell_mode = Gemini.leave_shell_mode
 
     def question(self, text, *choices):
