@@ -147,7 +147,8 @@ class Database(Layout):
     last_change: str  # the same for its last entry only
     recent: str  # selects the sessions that have written since the time `?`, the newest first
     rows: str  # selects (position, number, JSON row) for `:session`, from its row `:number` on
-    releases: str  # like `recent`, but it selects (session, the version of its client)
+    # Like `recent`, but it selects (session, the version of its client). By default, none.
+    releases = "SELECT NULL, NULL WHERE ? IS NULL"
 
     @property
     @abstractmethod
