@@ -18,8 +18,9 @@ LINGER = b"~"  # may follow that: the client is about to be ended, and must do n
 QUESTION = b"?"  # starts a list of the variables that the daemon needs
 SOCKET_NAME = "hydrad.sock"
 LONGEST_ADDRESS = 107
-# With no daemon to ask, a run's id tells the hook whether a limit depends on it. Not for these:
-WATCHED, ADVISED = "run-w", "run-v"
+# A run's id is one of these and 12 hex digits. That tells a hook whether to deny when the daemon
+# is down: only a budgeted run has a limit that depends on its hooks.
+BUDGETED, WATCHED, ADVISED = "run-", "run-w", "run-v"
 
 # How long it waits for an answer, in seconds.
 PATIENCE_FREE = 0.2
@@ -68,8 +69,13 @@ def connect(connection: _socket.socket, paths: list[str]) -> str:
             raise error from None
 
 
+def is_run_id(text: str) -> bool:
+    return text[:-12] in (BUDGETED, WATCHED, ADVISED) and not text[-12:].strip("0123456789abcdef")
+
+
 def is_budgeted(run: str) -> bool:
-    return bool(run) and not run.startswith((WATCHED, ADVISED))
+    """Tell whether a limit may depend on a run's hooks. A name does not say, so there one may."""
+    return bool(run) and not (is_run_id(run) and run.startswith((WATCHED, ADVISED)))
 
 
 def level(unset: int = 0) -> int:
@@ -170,5 +176,8 @@ def main() -> None:
 
 
 def _quote(text: str) -> str:
-    """A JSON string, without importing json. No value that matters needs an escape."""
-    return '"' + "".join(c if " " <= c <= "~" and c not in '"\\' else "?" for c in text[:500]) + '"'
+    """Return a JSON string, without importing json. A byte that is no text becomes a `?`."""
+    text = text[:500].encode(errors="replace").decode()
+    return (
+        '"' + "".join(c if c >= " " and c not in '"\\' else f"\\u{ord(c):04x}" for c in text) + '"'
+    )

@@ -7,26 +7,26 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import atheris
-import msgspec
 
 with atheris.instrument_imports(include=["hydrad"]):
     from hydrad.agents import AGENTS
     from hydrad.agents.reading import Document, Lines
-    from hydrad.budget.run import Ending
     from hydrad.config.settings import load_settings
-    from hydrad.daemon.clients import Clients
-    from hydrad.daemon.governor import Governor
-    from hydrad.daemon.tracked import Tracked
+    from hydrad.daemon.api.conversation import Conversations
+    from hydrad.daemon.daemon import Daemon
+    from hydrad.daemon.engine import Row
+    from hydrad.daemon.sessions.tracked import Tracked
     from hydrad.errors import ConfigError
     from hydrad.protocol import encode, requests
     from hydrad.protocol.events import Filter
     from hydrad.protocol.hooks import Identity
+    from hydrad.runs.endings import Exit
     from hydrad.sessions.lifecycle import Input
-    from hydrad.sources.interface import Batch, parse
-    from hydrad.store.formats import StoredSession
+    from hydrad.sessions.observations import About
+    from hydrad.sources.interface import parse
+    from hydrad.store.tables.sessions import SESSIONS
     from hydrad.system import clock, jsonl
     from hydrad.windows import load_windows
 
@@ -36,26 +36,35 @@ from tests.rig.transcripts import boundary, call, codex_count, codex_start, line
 # Each parser may refuse its input in its own way. Anything else that it raises is a find.
 
 
-def _play(governor, agent, read):
+ON_A_CONNECTION = (
+    "status subscribe hook run.supervise run.finish run.hand_back run.questions".split()
+)
+
+
+def _play(daemon, agent, read):
     """`read` gives a file's parsed rows."""
-    follower, now = governor.follower, clock.now()
-    stream = follower.follow(agent, Identity(agent.name), f"/{agent.name}", now).stream
-    follower._apply(stream, Batch(read(stream), True, None, now.wall), now)
+    engine, now = daemon.engine, clock.now()
+    owner = daemon.reader.follower.follow(agent, Identity(agent.name), f"/{agent.name}", now)
+    stream = owner.stream
+    for _, seen in read(stream):
+        who = seen[0].who if seen and type(seen[0]) is About else stream.owner
+        if seen and (tracked := engine.sessions.in_stream(stream, who, now)):
+            engine.process(now, [Row(tracked, seen, now)], commit="later")
     for tracked in list(stream.sessions.values()):
-        governor.sessions.read_to_end(tracked, now)
+        engine.sessions.read_to_end(tracked, now)
 
 
-async def transcript(governor, data):
+async def transcript(daemon, data):
     rows = data.splitlines(keepends=True)
     for agent in AGENTS.values():
         if isinstance(agent.layout, Lines):
             agent.layout.wrote(rows)
             agent.layout.owner("agent-a.jsonl", rows)
         if not isinstance(agent.layout, Document):
-            _play(governor, agent, lambda stream: parse(stream.reader, stream.seen, rows, 1))
+            _play(daemon, agent, lambda stream: parse(stream.reader, stream.seen, rows, 1))
 
 
-async def state(governor, data):
+async def state(daemon, data):
     def read(stream):
         try:
             found = stream.reader.read(jsonl.decode(stream.reader.decoder, data), stream.seen)
@@ -65,23 +74,23 @@ async def state(governor, data):
 
     for agent in AGENTS.values():
         if isinstance(agent.layout, Document):
-            _play(governor, agent, read)
+            _play(daemon, agent, read)
 
 
-async def request(governor, data):
-    clients = Clients(governor, leave=lambda: None)
+async def request(daemon, data):
+    clients = Conversations(daemon, leave=lambda: None)
     for line in data.splitlines():
         try:
             parsed = requests.parse(line)
-            if parsed["op"] not in ("status", "subscribe", "run.supervise", "hook"):
-                encode(await clients._answer(parsed, SimpleNamespace(pid=0)))
+            if parsed["op"] not in ON_A_CONNECTION:
+                encode(await clients.answer(parsed, 0))
         except requests.Refused as refused:
             encode(refused.reply())
 
 
-async def payload(governor, data):
+async def payload(daemon, data):
     limits = {"max_steps": 2, "max_capability_calls": 2, "max_value_bytes": 99}
-    run = governor.runs.start(
+    run = daemon.engine.runs.start(
         {"limits": limits | {"max_recursion_depth": 1}}, 0, clock.now()
     ).run.id
     senders = [name for name, agent in AGENTS.items() if agent.dialect]
@@ -90,12 +99,12 @@ async def payload(governor, data):
         for agent, statusline in itertools.product(senders, (False, True)):
             header = {"op": "hook", "agent": agent, "statusline": statusline, "run": run}
             try:
-                await governor.hooks.answer(header, line, {}, 0)
+                await daemon.gate.answer(header, line, {}, 0)
             except requests.Refused as refused:
                 encode(refused.reply())
 
 
-async def settings(governor, data):
+async def settings(daemon, data):
     path = put(Path("fuzzed/registry/models.yaml"), data)
     for load in lambda: load_settings(path, tuple(AGENTS)), lambda: load_windows("fuzzed"):
         try:
@@ -148,32 +157,34 @@ SEEDS = {
 def fuzz(target, seconds):
     async def start():
         Path("state").mkdir()
-        governor = Governor(Path("state").absolute())
-        governor.store.write = lambda entries: True  # the disk would fill, and syncs are slow
-        governor.store.sync = governor.log.sync = lambda: None
-        await governor.start()
-        return governor
+        daemon = Daemon(Path("state").absolute())
+        database = daemon.engine.store.database
+        database.write = lambda changes: True  # the disk would fill, and syncs are slow
+        database.sync = daemon.engine.log.sync = lambda: None
+        await daemon.start()
+        return daemon
 
     async def once(data):
-        await target(governor, data)
-        encode(governor.status(Filter()))
-        sessions, now = governor.sessions, clock.now()
-        for tracked in sessions.tracked.values():  # whatever is stored can be read back
-            [(_, stored)] = tracked.entries(now)
-            data = msgspec.json.encode(stored)
-            Tracked.restore(msgspec.json.decode(data, type=StoredSession), now)
-        for tracked in list(sessions.tracked.values()):  # so that the memory cap finds a leak
-            sessions.advance(tracked, Input.CLOSED, now)
-            sessions.advance(tracked, Input.WENT_IDLE, now)
-        for opened in list(governor.runs.open.values()):
-            governor.runs.end(opened, Ending(), now)
-        governor.windows.keep_only(set())
-        await governor.ledger.save_all()
+        await target(daemon, data)
+        encode(daemon.status(Filter()))
+        engine, now = daemon.engine, clock.now()
+        for tracked in engine.directory:  # whatever is stored can be read back
+            tracked.save(engine.store, engine.cache, now)
+            stored = SESSIONS.encode(engine.store.get(SESSIONS, tracked.session.id))
+            Tracked.restore(SESSIONS.decode(stored), engine.cache, now)
+        for tracked in list(engine.directory):  # so that the memory cap finds a leak
+            engine.sessions.advance(tracked, Input.CLOSED, now)
+            engine.sessions.advance(tracked, Input.WENT_IDLE, now)
+        for opened in list(engine.runs):
+            engine.end_run(opened, Exit(), now)
+        engine.streams.take_released()
+        await daemon.prune()
+        await daemon.save()
 
     for number, seed in enumerate(SEEDS[target]):
         put(Path(f"corpus/{number}"), seed)
     with asyncio.Runner() as runner:
-        governor = runner.run(start())
+        daemon = runner.run(start())
         flags = f"-max_total_time={seconds}", "-rss_limit_mb=512", "-timeout=5", "-verbosity=0"
         atheris.Setup(
             ["fuzz", "corpus", *flags, "-print_final_stats=1"], lambda d: runner.run(once(d))

@@ -21,6 +21,7 @@ AGENTS: dict[str, Agent] = {
 }
 # The sender of a hook that does not name its agent, and the writer of a file that no agent claims.
 DEFAULT = claude_code.AGENT
+EXTERNAL = "external"  # stands for the agent of a session that `record` requests tell of
 
 
 def writer_of(head: list[bytes]) -> Agent:

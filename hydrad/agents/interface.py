@@ -16,8 +16,9 @@ from hydrad.config import paths
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.forecast import Forecaster
 from hydrad.sessions.session import Session
-from hydrad.sessions.side_calls import SideCalls
-from hydrad.sessions.spend import Spend
+from hydrad.spend.side_calls import SideCalls
+from hydrad.spend.totals import Totals
+from hydrad.system.files import head
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +51,20 @@ class Agent:
         is_moved = self.root_variable and os.environ.get(self.root_variable)
         return self.layout.root(paths.home_of(self.root_variable, "") if is_moved else self.home)
 
+    def identity_in(self, path: str, who: Identity) -> Identity:
+        """Return who owns the file of the session `who`. A subagent may write into its parent's."""
+        owner = self.layout.owner(path, head(path))
+        is_related = owner and owner.session in (who.session, who.parent)
+        return owner if owner and is_related else who
+
     def new_session(self, who: Identity, path: str | None = None) -> Session:
-        session = Session(who.session, self.name, who.parent, path=path)
-        if self.forecaster:
-            listed = self.totals_at_list_price
-            side = SideCalls(listed, is_in_parents=bool(listed and who.parent))
-            session.forecaster, session.spend = copy.copy(self.forecaster), Spend(side=side)
-        return session
+        states_total = self.totals_at_list_price and not who.parent
+        return Session(
+            who.session,
+            self.name,
+            who.parent,
+            path=path,
+            forecaster=copy.copy(self.forecaster),
+            spend=Totals() if self.forecaster else None,
+            side_calls=SideCalls(self.totals_at_list_price) if states_total else None,
+        )

@@ -14,13 +14,13 @@ _number = int.from_bytes
 class SeenIds:
     """Digests, packed into buckets by their range. A `set` would take ten times the memory."""
 
-    __slots__ = ("_buckets", "_starts", "unsaved")
+    __slots__ = ("_buckets", "_starts", "_unsaved")
 
     def __init__(self, digests: bytes = b"") -> None:
-        """`digests` is all that `unsaved` has ever held."""
+        """`digests` is all that `take_unsaved` has ever returned."""
         if len(digests) % DIGEST:
             raise ValueError("a digest is cut short")
-        self.unsaved = bytearray()
+        self._unsaved = bytearray()
         self._buckets = [bytearray(digests)]
         self._starts: list[int] = []  # of every bucket but the first
 
@@ -33,13 +33,18 @@ class SeenIds:
         if digest in bucket:
             return False
         bucket += digest
-        self.unsaved += digest
+        self._unsaved += digest
         if len(bucket) > _FULLEST * DIGEST:
             self._split(place)
         return True
 
-    def all(self) -> bytearray:
-        return bytearray().join(self._buckets)
+    def take_unsaved(self) -> bytes:
+        """Return the digests that were added since the last call."""
+        unsaved, self._unsaved = bytes(self._unsaved), bytearray()
+        return unsaved
+
+    def mark_all_unsaved(self) -> None:
+        self._unsaved = bytearray().join(self._buckets)
 
     def _split(self, place: int) -> None:
         digests = array("Q", sorted(array("Q", self._buckets[place])))

@@ -35,7 +35,7 @@ class CachedFiles:
     """This machine's `SettingsFiles`."""
 
     def __init__(self) -> None:
-        self.touched: list[Key] = []  # each file that `read` was asked for; the caller resets it
+        self._touched: list[Key] = []
         self._files: dict[Key, _File] = {}
         self._repositories: dict[str, str | None] = {}
 
@@ -56,8 +56,13 @@ class CachedFiles:
         if (file := self._files.get(key := (path, reduce))) is None:
             self._files[key] = file = _File(key, comments=comments)
             _load(file, path, reduce)
-        self.touched.append(file.key)
+        self._touched.append(file.key)
         return cast(T | None, file.content)
+
+    def note_reads(self) -> list[Key]:
+        """Return a list that gets each file that `read` is asked for, until the next call."""
+        self._touched = []
+        return self._touched
 
     def is_broken(self, path: str, reduce: Reduce[object]) -> bool:
         return self._files[path, reduce].broken

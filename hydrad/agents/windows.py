@@ -20,41 +20,50 @@ _PLAIN, _UNNAMED = (WindowRules(), ""), Named("called")
 
 
 class SessionWindows:
-    def __init__(self, registry: Windows) -> None:
-        self.registry, self.files = registry, CachedFiles()
-        self.evidence_of: Callable[[str], Evidence | None] = lambda session: None
+    def __init__(
+        self, registry: Windows, evidence_of: Callable[[str], Evidence | None] = lambda id: None
+    ) -> None:
+        """`evidence_of` finds what another session knows, as a subagent shares its parent's."""
+        self.registry, self.files, self._evidence_of = registry, CachedFiles(), evidence_of
         self._files_of: dict[str, list[Key]] = {}  # by session
         self._rules = {name: (agent.windows, str(agent.home)) for name, agent in AGENTS.items()}
+
+    def use_registry(self, registry: Windows) -> None:
+        self.registry = registry
 
     def key_of(self, agent: str, model: str) -> str:
         return self._rules.get(agent, _PLAIN)[0].model_key(model)
 
     def window_of(self, session: Session) -> Window:
         self._add_expected(session)
-        parent = self.evidence_of(session.parent) if session.parent else None
+        parent = self._evidence_of(session.parent) if session.parent else None
         window = choose(session.evidence, parent)
         assert window
         return window
 
     def use_variables(self, session: Session, variables: dict[str, str] | None) -> None:
-        """Those of a hook, which may also lead to its client's command line."""
+        """Take a hook's variables, which may also lead to its client's command line."""
         evidence, rules = session.evidence, self._rules.get(session.agent, _PLAIN)[0]
         before = evidence.environment or {}
-        evidence.environment = before if variables is None else variables
-        pid = evidence.environment.get(rules.pid_variable)
+        evidence.saw_environment(environment := before if variables is None else variables)
+        pid = environment.get(rules.pid_variable)
         # Once for each process: a late hook may outlive its client.
         if pid and pid != before.get(rules.pid_variable):
             self.use_process(session, _client_numbered(pid, session.agent))
 
     def use_process(self, session: Session, pid: int) -> None:
-        """Its client's. Only what the agent's rules pick out is kept: the rest may be secret."""
+        """Read how a client was started.
+
+        Only what sets the window is kept: the rest may be secret.
+        """
         argv = [as_text(word) for word in arguments_of(pid)]
         environ = {name: as_text(value) for name, value in environment_of(pid).items()}
-        session.evidence.flags = self._rules.get(session.agent, _PLAIN)[0].read_flags(argv, environ)
+        rules = self._rules.get(session.agent, _PLAIN)[0]
+        session.evidence.saw_flags(rules.read_flags(argv, environ))
 
     def use_sighting(self, session: Session, seen: Sighting, is_status_line: bool) -> None:
         evidence, knows = session.evidence, self.registry.knows
-        evidence.version = evidence.version or seen.version
+        evidence.saw_client(version=evidence.version or seen.version)
         if seen.resumed:
             evidence.saw_restart()
             rules = self._rules.get(session.agent, _PLAIN)[0]
@@ -63,11 +72,11 @@ class SessionWindows:
         if model := seen.model:
             key, named = self.key_of(session.agent, model), evidence.named()
             if seen.chosen:
-                evidence.model = model
+                evidence.saw_client(model)
                 evidence.saw_switch(Named("chosen", model, model=key))
             # An opaque id, such as an ARN, must not hide the model that the transcript names.
             elif knows(model) or not named or not knows(named.spelling):
-                evidence.model = evidence.model or model
+                evidence.saw_client(evidence.model or model)
                 if not is_status_line:
                     evidence.add(Named("called", model, model=key))
                 if is_status_line or self._is_the_choice(session, key):
@@ -112,7 +121,7 @@ class SessionWindows:
         listed = (
             Size("expected", ceiling.size) if ceiling else self.registry.listed(model, provider)
         )
-        self.files.touched = self._files_of[session.id] = []
+        self._files_of[session.id] = self.files.note_reads()
         expected = rules.expect(Situation(session, named, listed, home, self.files))
         evidence.add(replace(expected, model=named.model))
         if ceiling and not evidence.find(Ceiling, named.model):  # a new set-up has ended it
@@ -120,7 +129,7 @@ class SessionWindows:
 
 
 def _client_numbered(pid: str, agent: str) -> int:
-    """0 if that is not its client: a number from another pid namespace names some other process."""
+    """Return the pid if it is the agent's client, or else 0, as for one from another namespace."""
     launcher, words = AGENTS[agent].launcher, arguments_of(int(pid))[:2] if pid.isdecimal() else []
     is_client = launcher and any(name in word for name in launcher.programs for word in words)
     return int(pid) if is_client else 0

@@ -65,7 +65,7 @@ class Rule(Enum):
     GRANT = auto()  # new work; only what fits counts
     PEAK = auto()  # the highest that fitted is kept
     CLOCK = auto()  # nobody charges it
-    WATCH = auto()  # nobody charges it, and it is not used up: see `stuck`
+    WATCH = auto()  # nobody charges it, and it is not used up: see `hydrad.runs.stuck`
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -88,7 +88,7 @@ class Limit:
         return self.error.limit
 
     def count(self, spent: float, amount: float, maximum: float | None) -> tuple[float, bool]:
-        """The counter after a charge, and whether the charge fitted."""
+        """Return the counter after a charge, and whether the charge fitted."""
         total = max(spent, amount) if self.rule is Rule.PEAK else spent + amount
         if self.kind == "dollars":  # or 0.1 and 0.2 would pass a limit of 0.3
             total = max(round(total, 9), 0)
@@ -245,6 +245,6 @@ class Limits:
 
 
 def flags_of(limits: Mapping[str, object], stop_at: str | None, advise: bool) -> list[str]:
-    """Those of `hydrad run` that would give such a run."""
+    """Return the flags of `hydrad run` that would give such a run."""
     flags = [limit.flag for limit in LIMITS if limits.get(limit.field) is not None]
     return flags + ["--stop-at"] * bool(stop_at) + ["--advise"] * advise

@@ -1,10 +1,10 @@
 """What `hydrad replay` prints of one file, piece by piece."""
 
+import itertools
 import os
 import shutil
 import tempfile
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -30,11 +30,13 @@ from hydrad.sessions.lifecycle import Life, Phase
 from hydrad.sessions.observations import About, Stated
 from hydrad.sessions.pipeline import Pipeline
 from hydrad.sessions.session import Session
-from hydrad.sources import family, source_for
+from hydrad.sources import source_for
+from hydrad.sources.family import Family
 from hydrad.sources.interface import Replaced
 from hydrad.sources.lines import LinesSource
 from hydrad.sources.sidecar import SidecarSource
 from hydrad.sources.tail import CHUNK
+from hydrad.spend.charges import Charge
 from hydrad.system import clock
 from hydrad.system.files import as_text, head
 
@@ -127,7 +129,8 @@ class _Replay:
         self._now = clock.now()
         self._sessions: dict[Identity, tuple[Session, Life]] = {}
         self._owner = self._session_of(owner)
-        self._sums: family.Sums = {}
+        self._family = Family(agent, playback.pipeline)
+        self._charges: dict[str, Charge] = {}  # by key
         self._skipped = self._first_skipped = 0
         self.old_release = ""
 
@@ -141,13 +144,11 @@ class _Replay:
             about = observations[0]
             session, life = self._session_of(about.who) if type(about) is About else self._owner
             change = observe(session, observations, now)
-            if type(about) is Stated and session.spend:
-                deque(
-                    family.settle(
-                        self._agent, self._path, session.spend, self._pipeline, self._sums
-                    ),
-                    0,
-                )
+            for charge in change.charges:
+                self._record(session, charge)
+            if type(about) is Stated and session.side_calls:
+                for charge in itertools.chain(*self._family.settle(session, self._path)):
+                    self._record(session, charge)
             if session.pct is None:
                 continue
             if as_json:
@@ -159,7 +160,7 @@ class _Replay:
                 )
                 events.append(event)
             elif session.activity.name not in NEEDS_A_PERSON:  # every turn's would drown the rest
-                life.announced_activity = session.activity.name
+                life.skip_activity(session.activity.name)
             for event in life.changed(session, change, now):
                 events.append(event | {"time": session.updated_at, "line": line})
         if as_json:
@@ -178,6 +179,14 @@ class _Replay:
             yield Piece(notice=os.fsencode(notice))
         if not self._as_json:
             yield Piece(output=self._playback.lines(map(_summary, measured)))
+
+    def _record(self, session: Session, read: Charge) -> None:
+        """Add a charge to its session's spend, unless it is there already or is another file's."""
+        if read.session == session.id and (totals := session.spend):
+            recorded = self._charges.get(read.key)
+            if charge := totals.to_record_for(read, recorded):
+                self._charges[read.key] = charge
+                totals.swap(recorded, charge)
 
     def _session_of(self, who: Identity) -> tuple[Session, Life]:
         if who not in self._sessions:

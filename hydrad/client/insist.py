@@ -6,7 +6,7 @@ from contextlib import suppress
 import orjson
 
 from hydrad import agents
-from hydrad.client.starter import RESTART_AFTER, start_daemon
+from hydrad.client.starter import CannotStart, Starter
 from hydrad.config import paths
 from hydrad.hook import ANSWER, Call
 from hydrad.protocol import encode
@@ -18,17 +18,17 @@ _PAUSE = 0.05
 
 def insist(call: Call, reply: bytes) -> bytes:
     """Try until there is an answer, or else make a refusal of our own."""
-    start_at = time.monotonic() + RESTART_AFTER
+    starter = Starter(paths.state_dir())
+    starter.hold_off()
     while not reply.startswith(ANSWER):
         if reply and (error := orjson.loads(reply))["code"] not in _PASSING:
             return _refuse(call, f"the daemon could not use this hook: {error['message']}")
         if not call.time_left():
             return _refuse(call, "the daemon that keeps this run's budget cannot be reached")
         # A supervisor starts the daemon itself, outside the agent's process tree.
-        if not call.supervised and time.monotonic() > start_at:
-            start_at = time.monotonic() + 10 * RESTART_AFTER
-            with suppress(OSError):
-                start_daemon(paths.state_dir(), resuming=True)
+        if not call.supervised:
+            with suppress(CannotStart):
+                starter.start_if_due(resuming=True)
         time.sleep(_PAUSE)
         try:
             reply = call.ask()

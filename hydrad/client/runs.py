@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, cast
 from hydrad import hook
 from hydrad.agents.launching import SCRATCH_PREFIX
 from hydrad.budget.limits import LIMITS, flags_of
-from hydrad.client import environment, starter, wire
+from hydrad.client import environment, wire
+from hydrad.client.starter import CannotStart, Starter
 from hydrad.client.wire import GovernedRun
 from hydrad.config import paths, units
 from hydrad.protocol.records import RunLimits, RunRecord
@@ -20,7 +21,7 @@ from hydrad.protocol.records import RunLimits, RunRecord
 if TYPE_CHECKING:
     from hydrad.client.blocking import Client
 
-DAEMON_PATIENCE = 30.0
+DAEMON_TIMEOUT = 30.0
 _PAUSE = 0.02
 
 
@@ -43,7 +44,7 @@ def governed(
         try:
             socket = os.path.abspath(next(filter(os.path.exists, sockets), sockets[0]))
             flags = flags_of(limits, stop_at, advise)
-            run.env = environment.for_every_agent(run.id, socket, flags, Path(scratch))
+            run.began(environment.for_every_agent(run.id, socket, flags, Path(scratch)))
             yield run
             status = None
         except SystemExit as leaving:
@@ -51,8 +52,10 @@ def governed(
             raise
         finally:
             try:
-                run.record = _with_a_daemon(
-                    lambda: client.run_end(run.id, status=status), sockets, resuming=True
+                run.ended(
+                    _with_a_daemon(
+                        lambda: client.run_end(run.id, status=status), sockets, resuming=True
+                    )
                 )
             except wire.RequestError as error:
                 if error.code != "unknown_run":  # or someone else has ended it
@@ -60,7 +63,7 @@ def governed(
 
 
 def parse_limits(typed: Mapping[str, object]) -> RunLimits:
-    """Each is a number, or what its flag takes, such as "30m"."""
+    """Parse limits that are each a number, or what its flag takes, such as "30m"."""
     by_field = {limit.field: limit for limit in LIMITS}
     limits: dict[str, Any] = {}
     for field, given in typed.items():
@@ -78,22 +81,17 @@ def parse_limits(typed: Mapping[str, object]) -> RunLimits:
 def _with_a_daemon(
     ask: Callable[[], RunRecord], sockets: list[str], resuming: bool = False
 ) -> RunRecord:
-    """Starts one if none listens, as `hydrad run` does. It leaves after its last run."""
-    folder, give_up_at = paths.state_dir(), time.monotonic() + DAEMON_PATIENCE
-    daemon = None
+    """Make a request, and start a daemon for it if none listens. That leaves after its last run."""
+    starter, give_up_at = Starter(paths.state_dir()), time.monotonic() + DAEMON_TIMEOUT
     while True:
         try:
             return ask()
         except wire.DaemonUnavailable:
             if sockets[0] not in hook.socket_paths() or time.monotonic() > give_up_at:
                 raise
-        if daemon and (daemon.returncode or 0) > 0:
-            raise wire.DaemonUnavailable(sockets[0], OSError(starter.last_diagnostic(folder)))
-        if daemon is None or daemon.returncode is not None:
-            try:
-                daemon = starter.start_daemon(folder, resuming)
-            except OSError as error:
-                raise wire.DaemonUnavailable(sockets[0], error) from None
-            if daemon:
+        try:
+            if daemon := starter.start_if_due(resuming):
                 threading.Thread(target=daemon.wait, daemon=True).start()  # or it stays a zombie
+        except CannotStart as error:
+            raise wire.DaemonUnavailable(sockets[0], OSError(str(error))) from None
         time.sleep(_PAUSE)

@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+from hydrad.errors import HydradError
 from hydrad.system.locks import try_lock
 
 RESTART_AFTER = 0.5  # seconds in which a daemon that has just gone may come back by itself
@@ -14,8 +16,44 @@ _LARGEST_DIAGNOSTICS = 1 << 20
 _NOT_INHERITED = ("HYDRAD_RUN", "HYDRAD_SUPERVISED", "NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_")
 
 
-def start_daemon(state_dir: Path, resuming: bool) -> subprocess.Popen[bytes] | None:
-    """None if a daemon has the folder already. Raises OSError if that cannot be written.
+class CannotStart(HydradError):
+    """The state directory cannot be used, or the daemon that was started has failed."""
+
+
+class Starter:
+    """Call `start_if_due` between the tries to connect. It starts one daemon at a time."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+        self._daemon: subprocess.Popen[bytes] | None = None
+        self._due_at = 0.0
+
+    def hold_off(self) -> None:
+        """Give a daemon that has just gone the time to come back by itself."""
+        self._due_at = time.monotonic() + RESTART_AFTER
+
+    def start_if_due(self, resuming: bool) -> subprocess.Popen[bytes] | None:
+        """Start a daemon unless one is on its way, and return its process. Raises CannotStart."""
+        if self._daemon:
+            if (status := self._daemon.poll()) is None:
+                return None
+            self._daemon = None
+            if status > 0:
+                self.hold_off()
+                raise CannotStart(_last_diagnostic(self._state_dir))
+        if time.monotonic() < self._due_at:
+            return None
+        try:
+            self._daemon = _start_daemon(self._state_dir, resuming)
+        except OSError as error:
+            raise CannotStart(f"cannot use {self._state_dir}: {error.strerror}") from None
+        if self._daemon:
+            self.hold_off()
+        return self._daemon
+
+
+def _start_daemon(state_dir: Path, resuming: bool) -> subprocess.Popen[bytes] | None:
+    """Start a daemon. Returns None if one has the folder already, and raises OSError.
 
     The lock is taken here and handed on, so that of many who find the daemon gone only one starts
     it. With `resuming`, runs are under way, and a mistake in the settings must not end them.
@@ -41,7 +79,7 @@ def start_daemon(state_dir: Path, resuming: bool) -> subprocess.Popen[bytes] | N
 
 
 def is_daemon_of(pid: int, state_dir: Path) -> bool:
-    """Was this process started by `start_daemon`, for that folder?"""
+    """Tell whether a process is a daemon that was started on demand for this folder."""
     try:
         words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
     except OSError:
@@ -49,8 +87,8 @@ def is_daemon_of(pid: int, state_dir: Path) -> bool:
     return words[1:4] == list(map(os.fsencode, (*_DAEMON, str(state_dir))))
 
 
-def last_diagnostic(state_dir: Path) -> str:
-    """Why a daemon that was started here has exited."""
+def _last_diagnostic(state_dir: Path) -> str:
+    """Return why a daemon that was started here has exited."""
     try:
         lines = (state_dir / DIAGNOSTICS).read_text(errors="replace").splitlines()
     except OSError:

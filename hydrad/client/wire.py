@@ -52,6 +52,12 @@ class GovernedRun:
         self.env: dict[str, str] = {}  # to lay over `os.environ`, for each agent of the run
         self.record = record  # as the run began; after the block, with the fields of `run_ended`
 
+    def began(self, env: dict[str, str]) -> None:
+        self.env = env
+
+    def ended(self, record: RunRecord) -> None:
+        self.record = record
+
 
 def socket_paths(given: SocketPath) -> list[str]:
     return hook.socket_paths() if given is None else [os.fspath(given)]

@@ -56,7 +56,7 @@ def read_models(entries: object, path: Path, in_settings: bool = False) -> list[
         raise ConfigError(f"{path}: needs a `models:` list, with a `- id: …` entry for each model")
     models: dict[tuple[str, str], Model] = {}
     for number, entry in enumerate(entries, 1):
-        where = f"{path}: `models` entry {number}"
+        where = f"{path}: `models` entry {number}" if in_settings else f"{path}: entry {number}"
         if not isinstance(entry, dict):
             raise ConfigError(f"{where}: write it as `- {{id: my-model, context_window: 128k}}`")
         if isinstance(entry.get("id"), str):

@@ -1,1 +1,1 @@
-"""The daemon. `serve` is its task tree, and `governor` joins its parts."""
+"""The daemon. `engine.py` is its core, and `daemon.py` puts the parts together around it."""

@@ -9,7 +9,7 @@ from pathlib import Path
 gc.disable()  # imports make no garbage, and looking for it takes a tenth of a start
 
 from hydrad.daemon.serve import run  # noqa: E402
-from hydrad.daemon.tenancy import Tenancy  # noqa: E402
+from hydrad.daemon.state_lock import StateDirLock  # noqa: E402
 from hydrad.errors import HydradError  # noqa: E402
 
 gc.freeze()
@@ -22,6 +22,6 @@ for name, value in os.environ.items():
         os.environ[name] = os.path.abspath(value)
 os.chdir("/")  # it may outlive that process, and must not keep its folder busy
 try:
-    run(Tenancy(Path(folder), int(lock)), on_demand=True, lenient=resuming == "1")
+    run(StateDirLock(Path(folder), int(lock)), on_demand=True, lenient=resuming == "1")
 except HydradError as error:
     sys.exit(f"hydrad: {error}")

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
-    """The items as they are at the call: by its turn, one may have been removed."""
+    """Yield the items as they are at the call, with a pause every few milliseconds."""
     pause_at, waiting = time.monotonic() + SLICE, deque(items)
     while waiting:
         if time.monotonic() > pause_at:
@@ -28,7 +28,7 @@ async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
 
 
 async def encode_status(status: Status) -> list[bytes]:
-    """Its line, in pieces: 10,000 sessions take too long to encode at once."""
+    """Return a status line in pieces, as 10,000 sessions take too long to encode at once."""
     records = status["sessions"]
     if len(records) <= RECORDS_A_PIECE:
         return [encode(status)]

@@ -137,7 +137,8 @@ def _activities(sessions: Sequence[Record], most: int) -> Iterator[Metric]:
 
 
 def _quota(windows: Sequence[Record]) -> Iterator[Metric]:
-    labels, rows = ["agent", "window"], [([w["agent"], w["window"]], w) for w in windows]
+    labels = ["agent", "account", "window"]
+    rows = [([window.get(label, "") for label in labels], window) for window in windows]
     used = ((names, window["used_pct"] / 100) for names, window in rows)
     yield _gauge("quota_used_ratio", "The share of a usage limit that is gone.", labels, used)
     resets = ((names, to_seconds(window["resets_at"] or "")) for names, window in rows)

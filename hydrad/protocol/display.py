@@ -1,6 +1,6 @@
 """Records in words, for people: plain text, which the commands then colour."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hydrad.protocol.records import compacts_early, mode_risk
@@ -124,10 +124,14 @@ def activity(record: Record, now: float) -> str:
     return f"{name} {duration(max(now - since, 0))}" if name and since else name
 
 
-def quota(record: Record, now: float) -> str:
+def quota(record: Record, others: Iterable[Record], now: float) -> str:
+    """Describe a quota. Its account is named only if `others` has another of the same agent."""
     resets_at = to_seconds(record["resets_at"] or "")
     reset = f", resets in {duration(max(resets_at - now, 0))}" if resets_at else ""
-    return printable(f"{record['agent']} {record['window']} {record['used_pct']:.0f}%{reset}")
+    agent = record["agent"]
+    if any(x["agent"] == agent and x.get("account") != record.get("account") for x in others):
+        agent += f" ({record.get('account')})"
+    return printable(f"{agent} {record['window']} {record['used_pct']:.0f}%{reset}")
 
 
 def project(record: Record) -> str:

@@ -26,6 +26,7 @@ Stopped = Literal["stop_at", "user", "parent"] | Fault
 OutcomeName = Literal[
     "ungoverned",
     "stopped",
+    "interrupted",
     "waiting",
     "looping",
     "stalled",
@@ -115,9 +116,11 @@ class ModelRecord(_InFleet):
 
 class QuotaRecord(_InFleet):
     agent: str
+    account: NotRequired[str]  # a host of a fleet may run a release from before these two
     window: str
     used_pct: float
     resets_at: str | None
+    seen_at: NotRequired[str]
 
 
 class RunLimits(TypedDict, total=False):

@@ -17,8 +17,6 @@ from hydrad.system import jsonl
 
 Seconds = Annotated[float, Meta(ge=0, le=LARGEST)]
 Level = Annotated[int, Meta(ge=0, le=10**6)]
-# Of one session in a run: from when its spend counts, and the tally that has been charged.
-Account = tuple[float, tuple[int, float, float, int] | None]
 
 
 class StatusRequest(TypedDict):
@@ -96,21 +94,30 @@ class RunList(TypedDict):
 
 
 class RunFacts(RunOptions):
-    """All that a supervisor knows of its run: enough for a daemon whose store has lost it."""
+    """What a supervisor says of its run in every request."""
 
     run: Id
     elapsed: Seconds
     program: NotRequired[Name]
     wraps: NotRequired[bool]  # its command is not itself an agent
     max_handoffs: NotRequired[Level]
-    leg: NotRequired[Count]  # see `hydrad.budget.handoff`
-    last_record: RunRecord | None
-    accounts: NotRequired[dict[str, Account]]  # as of that record; see `hydrad.budget.accounts`
-    counts_from: NotRequired[float]  # for a session that has none
+    leg: NotRequired[Count]  # how many commands it has started since the first
+    folder: NotRequired[PathText | None]  # its temporary one, for the daemon to remove if it dies
+    last_record: RunRecord | None  # None until the run has begun
+
+
+class HandBack(TypedDict):
+    """Some of a supervisor's notes, for a daemon that has refused its request with `run_lost`.
+
+    There is no reply. It sends them all, and then the request again on the same connection.
+    """
+
+    op: Literal["run.hand_back"]
+    notes: list[Any]
 
 
 class Supervise(RunFacts):
-    """Start this run, or go on with it. Each reply is its record, and any `accounts` that moved.
+    """Start this run, or go on with it. Each reply is its record, and the `notes` that changed.
 
     A new one that names no parent, but is in a run's process tree, is not started. The one reply
     is `inside`, with that `run` and its `flags`, and the supervisor asks again as its child.
@@ -174,7 +181,7 @@ class Yield(TypedDict):
 
 OfRuns = RunStart | RunCharge | RunExtend | RunStop | RunEnd | RunList
 Public = StatusRequest | Subscribe | Record | OfRuns
-Request = Public | Supervise | Questions | Finish | Hook | Feed | Yield
+Request = Public | HandBack | Supervise | Questions | Finish | Hook | Feed | Yield
 
 
 class Refused(Exception):
@@ -194,6 +201,7 @@ def _by_op(union: object) -> dict[str, Any]:
 
 
 _SHAPES = _by_op(Request)
+_PUBLIC = _by_op(Public)
 _OBJECT = Decoder(Message)
 _NO_NUMBER = rb'"(\w{1,50})"\s*:\s*-?(?:NaN|Infinity|[\d.]{1,50}[eE]\+?\d{3})'  # as Python sends
 
@@ -208,7 +216,7 @@ def parse(line: bytes) -> Request:
             raise Refused("bad_request", str(error)[:500]) from None
         raise Refused("bad_json", f"send one JSON object a line: {error}") from None
     if (shape := _SHAPES.get(str(given.get("op")))) is None:
-        raise Refused("unknown_op", f"`op` must be one of {', '.join(_by_op(Public))}")
+        raise Refused("unknown_op", f"`op` must be one of {', '.join(_PUBLIC)}")
     try:
         request = convert(given, shape)
         _check(request, given)
@@ -219,7 +227,8 @@ def parse(line: bytes) -> Request:
 
 def _check(request: Message, given: Message) -> None:
     """What the types cannot say."""
-    _check_fields(request, given)
+    if request["op"] in _PUBLIC:  # a supervisor that outlives an upgrade may send other fields
+        _check_fields(request, given)
     amounts = {name: request[name] for name in request.keys() & Charges.__annotations__}
     for table in "limits", "spend":
         _check_fields(request.get(table) or {}, given.get(table) or {})

@@ -1,6 +1,7 @@
 """One client's socket, with a bound on everything that is read from it."""
 
 import socket
+from contextlib import suppress
 
 import anyio
 import anyio.lowlevel
@@ -58,6 +59,10 @@ class Connection:
             return self.socket.send(data)
         except BlockingIOError:
             return 0
+
+    def offer_if_open(self, data: bytes) -> None:
+        with suppress(OSError):
+            self.offer(data)
 
     async def _fill(self) -> bool:
         while True:

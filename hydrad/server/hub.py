@@ -9,7 +9,6 @@ import anyio
 from hydrad.protocol import Message
 from hydrad.protocol.events import Filter
 from hydrad.server.connection import Connection
-from hydrad.system.health import Health
 
 MAX_LAG = 2 << 20
 
@@ -26,9 +25,9 @@ class _Subscriber:
 
 
 class Hub:
-    def __init__(self, health: Health) -> None:
-        self.observed = False  # whether anyone asked for observations
-        self._health = health
+    def __init__(self) -> None:
+        self._is_observed = False  # whether anyone asked for observations
+        self.dropped = 0  # for falling behind
         self._groups: dict[Filter, dict[int, _Subscriber]] = {}
         self._by_fd: dict[int, _Subscriber] = {}
         self._hangups = select.epoll()
@@ -36,8 +35,11 @@ class Hub:
     def __len__(self) -> int:
         return len(self._by_fd)
 
+    def want_observations(self) -> bool:
+        return self._is_observed
+
     def publish(self, events: list[tuple[Message, bytes]]) -> None:
-        for wanted, group in self._groups.items():
+        for wanted, group in self._groups.items() if events else ():
             if data := b"".join([line for event, line in events if wanted.wants(event)]):
                 for subscriber in group.values():
                     self._push(subscriber, data)
@@ -49,7 +51,7 @@ class Hub:
         subscriber, fd = _Subscriber(connection), connection.socket.fileno()
         self._hangups.register(fd, 0)
         self._groups.setdefault(wanted, {})[fd] = self._by_fd[fd] = subscriber
-        self.observed |= wanted.observes
+        self._is_observed |= wanted.observes
         try:
             with subscriber.scope:
                 if first:
@@ -61,7 +63,7 @@ class Hub:
             del self._groups[wanted][fd]
             if not self._groups[wanted]:
                 del self._groups[wanted]
-                self.observed = any(other.observes for other in self._groups)
+                self._is_observed = any(other.observes for other in self._groups)
 
     async def drop_hangups(self) -> None:
         """End of input is no hang-up, as `socat` shows; only the kernel knows of a full close."""
@@ -85,7 +87,8 @@ class Hub:
                 return
             subscriber.lag = 0
         elif subscriber.lag > MAX_LAG:
-            self._health.dropped_subscribers += not subscriber.scope.cancel_called
+            if not subscriber.scope.cancel_called:
+                self.dropped += 1
             subscriber.scope.cancel()
             return
         subscriber.queue.append(memoryview(data)[sent:])

@@ -79,6 +79,16 @@ class Activity(Struct, gc=False):
         self.awaits_row &= turn.state == "working"
         self.moved(turn.time)
 
+    def read_output(self, is_tool_call: bool) -> None:
+        if is_tool_call:
+            self.awaits = "tool"
+        elif self.awaits == "model":
+            self.awaits = None
+
+    def without_rows(self) -> "Activity":
+        """Return what hooks and the process have said, for a file that is read again."""
+        return Activity(hooked=self.hooked, process=self.process)
+
     def read_tool(self, tool: Tool) -> None:
         self.loops.add(tool.call, tool.result)
         logged, self.returned_at = self.logged, tool.time

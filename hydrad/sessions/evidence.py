@@ -98,6 +98,19 @@ class Evidence(Struct, gc=False):
             clues.remove(next((c for c in clues if c.model not in current), clues[0]))
         self.clues = (*clues, replace(clue, at=self.calls))
 
+    def saw_first_prompt(self, size: int) -> None:
+        self.prompt_bytes += size
+
+    def saw_client(self, model: str | None = None, version: str | None = None) -> None:
+        """Note the model that answers and the client's version, where they are given."""
+        self.model, self.version = model or self.model, version or self.version
+
+    def saw_environment(self, environment: dict[str, str] | None) -> None:
+        self.environment = environment
+
+    def saw_flags(self, flags: dict[str, Any] | None) -> None:
+        self.flags = flags
+
     def withdraw(self, kind: SizeKind | Literal["chosen", "stand-in"]) -> None:
         self.clues = tuple(clue for clue in self.clues if _kind(clue) != kind)
 

@@ -1,8 +1,8 @@
 """A session's life: one state machine, with inputs and the time in, and events out.
 
-`TRANSITIONS` is all that moves it. The events follow from the phases: a loud phase announces each
-change, a silent one keeps showing the last record, and a final one closes the chain. So every chain
-is unbroken, and history never makes news. docs/architecture.md draws the table.
+`TRANSITIONS` is all that moves it. The events follow from the phases: an announcing phase tells of
+each change, a silent one keeps showing the last record, and a final one closes the chain. So every
+chain is unbroken, and history never makes news. docs/architecture.md draws the table.
 """
 
 import math
@@ -101,7 +101,7 @@ TRANSITIONS: dict[Phase, dict[Input, Phase]] = {
     },
     Phase.FORGOTTEN: {},
 }
-LOUD = frozenset({Phase.LIVE, Phase.LEAVING})
+ANNOUNCING = frozenset({Phase.LIVE, Phase.LEAVING})
 FINAL = frozenset({Phase.ENDED, Phase.FORGOTTEN})
 _END_REASONS = {Input.WENT_IDLE: "idle", Input.DIED: "died"}
 
@@ -124,14 +124,14 @@ class Life(Struct, gc=False):
         return cls(phase, now.steady, now.steady_of(0), now.wall + RESTAMPING)
 
     @property
-    def is_loud(self) -> bool:
-        return self.phase in LOUD
+    def is_announcing(self) -> bool:
+        return self.phase in ANNOUNCING
 
     def record(self, session: Session) -> SessionRecord | None:
         """What a status shows of it."""
         if self.announced is None:
             return None
-        return session.record() if self.phase in LOUD else self.shown
+        return session.record() if self.phase in ANNOUNCING else self.shown
 
     def is_idle(self, now: Now, idle_timeout: float) -> bool:
         # One that is not listed is kept for as long, so that its source is not read over and over.
@@ -142,7 +142,7 @@ class Life(Struct, gc=False):
 
     def changed(self, session: Session, change: Change, now: Now) -> list[Message]:
         """Its figures may have moved."""
-        if self.phase not in LOUD:
+        if self.phase not in ANNOUNCING:
             self.compacted_unheard |= change.compacted_from is not None
             called_at = (to_seconds(session.updated_at) or 0) if change.called else 0
             is_news = self.history_until < called_at <= now.wall + RESTAMPING
@@ -158,12 +158,20 @@ class Life(Struct, gc=False):
     def showed_life(self, at: float) -> None:
         self.active_at = max(self.active_at, at)
 
+    def moved(self, at: float) -> None:
+        """Note progress of the session or of one of its subagents, on the steady clock."""
+        self.moved_at = max(self.moved_at, at)
+
+    def skip_activity(self, name: ActivityName | None) -> None:
+        """Treat an activity as announced, so that it makes no event."""
+        self.announced_activity = name
+
     def spoke(self, session: Session, now: Now, at: float) -> list[Message]:
         self.showed_life(at)
         return self.advance(Input.SPOKE, session, now)
 
     def read_to_end(self, session: Session, now: Now, idle_timeout: float) -> list[Message]:
-        if self.phase in LOUD:
+        if self.phase in ANNOUNCING:
             return []
         if session.mode is None:  # no call yet, or the source was emptied
             return [] if self.announced is None else self.advance(Input.SOURCE_LOST, session, now)
@@ -184,9 +192,9 @@ class Life(Struct, gc=False):
     def advance(self, input: Input, session: Session, now: Now) -> list[Message]:
         if (phase := TRANSITIONS[self.phase].get(input)) is None:
             return []
-        record, was_loud = self.record(session), self.phase in LOUD
+        record, was_announcing = self.record(session), self.phase in ANNOUNCING
         self.phase, self.entered_at = phase, now.steady
-        self.shown = None if phase in LOUD | FINAL else record
+        self.shown = None if phase in ANNOUNCING | FINAL else record
         if phase is Phase.DISCOVERING:
             self.history_until = now.wall + RESTAMPING
         elif phase in FINAL:
@@ -195,8 +203,8 @@ class Life(Struct, gc=False):
             self.history_until = last_row or self.history_until
             reason = _END_REASONS.get(input, "exit")
             return [_event("ended", record, now, reason=reason)] if record else []
-        elif phase in LOUD:
-            if record and not was_loud:
+        elif phase in ANNOUNCING:
+            if record and not was_announcing:
                 self._explain_net_change(session, record)
             self.compacted_unheard = False
             return self._announce(session, now)
@@ -250,11 +258,11 @@ class Life(Struct, gc=False):
 
     def _explain_net_change(self, session: Session, before: SessionRecord) -> None:
         if self.compacted_unheard and (session.mode or 0) < (self.announced or 0):
-            session.reason = "compaction"
+            session.explain_mode("compaction")
         elif session.record()["window"] != before["window"]:
-            session.reason = "window"
+            session.explain_mode("window")
         elif session.mode is session.band and before["mode"] == before["band"]:
-            session.reason = "level"
+            session.explain_mode("level")
 
 
 def _event(kind: str, record: SessionRecord, now: Now, **fields: object) -> Message:

@@ -1,4 +1,4 @@
-"""From observations to a session's figures: the one way, in `serve` and in `replay`."""
+"""From observations to a session's figures and charges. `serve` and `replay` share this."""
 
 from collections.abc import Callable, Sequence
 
@@ -28,13 +28,15 @@ from hydrad.sessions.observations import (
     Turn,
 )
 from hydrad.sessions.session import Session
-from hydrad.sessions.spend import Spend
+from hydrad.spend.charges import Charge, priced
 from hydrad.spend.pricing import PriceOf
-from hydrad.system.times import Now
+from hydrad.spend.rates import Product
+from hydrad.spend.side_calls import ClientTotal, compaction_usage
+from hydrad.system.times import Now, to_seconds
 
 
 class Change(Struct, gc=False):
-    """What one record did to its session, beyond moving its figures."""
+    """What one row did, beyond moving its session's figures."""
 
     called: bool = False
     compacted_from: int | None = None
@@ -42,6 +44,7 @@ class Change(Struct, gc=False):
     closed: bool = False  # it no longer has one
     models: Sequence[Snapshot] = ()
     quotas: tuple[Quota, ...] = ()
+    charges: tuple[Charge, ...] = ()  # the caller records them, as only it knows which are new
 
 
 class Pipeline:
@@ -56,43 +59,36 @@ class Pipeline:
         self._key_of = key_of
         self.window_of, self.price_of, self.risk_model = window_of, price_of, risk_model
 
+    def configure(self, price_of: PriceOf, risk_model: RiskModel) -> None:
+        self.price_of, self.risk_model = price_of, risk_model
+
     def observe(
         self, session: Session, observations: Sequence[Observation], written: Now
     ) -> Change:
-        """Apply what one record says, then decide once. `written` dates one that has no time."""
+        """Apply what one row says, then decide the mode. `written` dates a row that has no time."""
         cause: Reason | None = None
-        change, moment, forecaster = Change(), None, session.forecaster
+        change, moment, spent_at = Change(), None, ""
         for seen in observations:
             if type(seen) is Output:
-                moment, session.last_tool = seen.time, seen.tool or session.last_tool
-                if seen.tool or session.activity.awaits == "model":
-                    session.activity.awaits = "tool" if seen.tool else None
-                if forecaster:
-                    forecaster.output(seen)
+                moment = seen.time
+                session.note_output(seen)
             elif type(seen) is Input:
                 moment = seen.time
-                if forecaster:
-                    forecaster.input(seen)
-                if seen.prompt and session.used is None:
-                    session.evidence.prompt_bytes += seen.size
-                if seen.prompt and session.spend:
-                    session.spend.prompted(seen.time)
+                session.note_input(seen)
             elif type(seen) is Spent:
-                session.spend = spend = session.spend or Spend()
-                spend.add(seen, self.price_of, seen.time or written.text)
+                spent_at = seen.time
+                change.charges += (self._charge_for(session, seen, written),)
             elif type(seen) is Call:
                 moment, change.called = seen.time, True
                 cause = "window" if self._call(session, seen) else cause
             elif type(seen) is Steps:
-                session.steps += seen.steps
-                session.tool_calls += seen.calls
-                session.output_bytes += seen.output_bytes
+                session.note_work(seen, moment or spent_at or session.updated_at)
             elif type(seen) is Tool:
                 session.activity.read_tool(seen if seen.time else replace(seen, time=written.text))
             elif type(seen) is Turn:
                 session.activity.read_turn(seen if seen.time else replace(seen, time=written.text))
             elif type(seen) is Denied:
-                session.denied_at = seen.time or written.text
+                session.note_denial(seen.time or written.text)
             elif type(seen) is Quota:
                 change.quotas += (seen,)
             elif type(seen) is Setup:
@@ -101,40 +97,89 @@ class Pipeline:
                 moment, cause = seen.time, "compaction" if _level(session, seen) else cause
             elif type(seen) is Compaction and session.used is not None:
                 moment, change.compacted_from, cause = seen.time, session.used, "compaction"
-                if seen.unrecorded and session.spend:
-                    session.spend.estimate_compaction(
-                        session.used, seen.kept, self.price_of, moment
-                    )
+                if seen.unrecorded:
+                    change.charges += self._estimate(session, seen, written)
                 session.evidence.saw_compaction()
                 session.compact(seen)
                 self._resize(session)
-            elif type(seen) is Stated and session.spend:
-                session.spend.take_total(seen, self.price_of, session.updated_at)
-            elif type(seen) is Copied and session.spend:
-                session.spend.side.note_copy(seen)
+            elif type(seen) is Stated:
+                self._take_total(session, seen)
+            elif type(seen) is Copied and session.side_calls:
+                session.side_calls.note_copy(seen.time, seen.owner)
             elif type(seen) is Levels:
                 moment = "" if _levels(session, seen, change) else moment
-        if moment is not None and session.activity.is_still:
-            session.activity.moved(moment or written.text)
-        if session.pct is not None:
-            if moment is not None:
-                session.updated_at = moment or written.text
-            session.decide(self.risk_model, cause)
+        time = "" if moment is None else moment or written.text
+        if time and session.activity.is_still:
+            session.activity.moved(time)
+        session.decide(self.risk_model, cause, time)
         return change
 
     def reconsider(self, session: Session) -> None:
-        """Settings, the registry or the session's evidence have changed."""
+        """Decide the mode again, after the settings or the session's evidence have changed."""
         session.decide(self.risk_model, "window" if self._resize(session) else None)
+
+    def _charge_for(self, session: Session, spent: Spent, written: Now) -> Charge:
+        at, product, side = (
+            to_seconds(spent.time) or written.wall,
+            spent.product,
+            session.side_calls,
+        )
+        charge = priced(
+            spent.key,
+            at,
+            session.id,
+            "response",
+            product,
+            spent.usage,
+            spent.stated_usd,
+            self.price_of,
+        )
+        if product != session.product:
+            session.note_product(product, at)
+            if side:
+                side.note_price(product, self.price_of(product))
+        if side:
+            side.note_response(charge, spent.time or written.text)
+        return charge
+
+    def _estimate(self, session: Session, seen: Compaction, written: Now) -> tuple[Charge, ...]:
+        """Return the charge for a compaction whose call has no row.
+
+        A subagent's goes to its parent, whose total will correct it. A compaction that a fork
+        copied comes before any response of the fork's own, and is not charged.
+        """
+        if session.product is None or session.used is None:
+            return ()
+        charge = priced(
+            f"compaction {seen.time} {session.used}",
+            to_seconds(seen.time) or written.wall,
+            session.parent or session.id,
+            "estimate",
+            session.product,
+            compaction_usage(session.used, seen.kept),
+            None,
+            self.price_of,
+        )
+        if session.side_calls:
+            session.side_calls.note_estimate(charge, seen.time)
+        return (charge,)
+
+    def _take_total(self, session: Session, stated: Stated) -> None:
+        if side := session.side_calls:
+            for model in stated.models:
+                side.note_price(Product(model), self.price_of(Product(model)))
+            total = ClientTotal(stated.usd, stated.began, stated.seconds, stated.exact)
+            side.take_total(total, session.updated_at)
 
     def _resize(self, session: Session) -> bool:
         return session.resize(*self.window_of(session))
 
     def _set_up(self, session: Session, setup: Setup) -> bool:
+        """Take in a new model, client or folder. Returns True if that changed the window."""
         evidence = session.evidence
         before = session.cwd, evidence.version, evidence.model, evidence.clues
-        session.cwd = session.cwd or setup.cwd  # the first: an agent's shell changes folder
-        evidence.version = setup.version or evidence.version
-        evidence.model = setup.model or evidence.model
+        session.works_in(setup.cwd)
+        evidence.saw_client(setup.model, setup.version)
         key = ""
         if asked := setup.asked or setup.model:
             key = self._key_of(session.agent, asked)
@@ -148,10 +193,10 @@ class Pipeline:
         return (is_news or session.used is None) and self._resize(session)
 
     def _call(self, session: Session, call: Call) -> bool:
-        """True if the call changed the window."""
+        """Take in a model call. Returns True if that changed the window."""
         resized = False
         if session.evidence.saw_call(call.used, session.window):
-            session.used = call.used  # so that the old figure does not start the new history
+            session.expect_call(call.used)
             resized = self._resize(session)
         if session.forecaster:
             session.forecaster.call(call)
@@ -160,7 +205,7 @@ class Pipeline:
 
 
 def _level(session: Session, level: Level) -> bool:
-    """True if it is the agent's own estimate, just after a compaction."""
+    """Take in a reported level. Returns True if it is the agent's estimate after a compaction."""
     if session.forecaster and level.source == "estimate":
         session.estimate(level.used)
         return True
@@ -171,11 +216,8 @@ def _level(session: Session, level: Level) -> bool:
 
 
 def _levels(session: Session, levels: Levels, change: Change) -> bool:
-    """True if they differ from what the session had."""
-    change.models, before = levels.models, (session.pct, session.history)
-    if levels.pct is None or levels.pct in session.fed_levels:
-        change.closed = True
-        return False
-    change.spoke, session.fed_levels = True, []  # it states levels again, and may state those too
-    session.measure_levels(levels.history, levels.pct)
+    """Take in an agent's own levels. Returns True if they differ from what the session had."""
+    before = session.pct, session.history
+    change.models, change.spoke = levels.models, session.take_levels(levels)
+    change.closed = not change.spoke
     return (session.pct, session.history) != before

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from hydrad.context.mode import MODE_NAMES, RELEASE_RISK, Mode, held_floor, mode_for, percentage
 from hydrad.context.risk import (
@@ -22,9 +23,11 @@ from hydrad.sessions.activity import Activity
 from hydrad.sessions.clues import Named, Opening, Outgrown, Size
 from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.forecast import LINE, Forecaster
-from hydrad.sessions.observations import Compaction
-from hydrad.sessions.spend import Spend
+from hydrad.sessions.observations import Compaction, Input, Levels, Output, Steps
 from hydrad.sessions.status_line import Agreement
+from hydrad.spend.rates import Product
+from hydrad.spend.side_calls import SideCalls
+from hydrad.spend.totals import Totals
 
 # After a compaction the context is the fixed preamble plus a summary. Typical sizes:
 LARGEST_PREAMBLE = 30_000
@@ -37,13 +40,16 @@ class Session(Struct, gc=False):
     id: str
     agent: str
     parent: str | None = None
-    run: str | None = None
+    run: str | None = None  # for its record; what a run is charged follows from memberships
     run_name: str | None = None
     cwd: str | None = None
     path: str | None = None
     evidence: Evidence = field(default_factory=Evidence)
     forecaster: Forecaster | None = None  # None where only levels are known
-    spend: Spend | None = None  # likewise
+    spend: Totals | None = None  # the sum of its charges; likewise
+    side_calls: SideCalls | None = None  # for a main session whose client states a total
+    product: Product | None = None  # what its latest response was bought as
+    first_spent_at: float | None = None
     window: int = DEFAULT_WINDOW
     window_source: WindowSource = "assumed"
     compacts_at: int | None = None
@@ -70,6 +76,8 @@ class Session(Struct, gc=False):
     steps: int = 0
     tool_calls: int = 0
     output_bytes: int = 0
+    worked_at: str = ""  # when those last grew
+    counted_until: str = ""  # in a file that is read again, the work up to here is counted already
     denied_at: str = ""  # when its client last refused a tool for want of permission
     last_tool: str | None = None  # the id of its latest tool call
 
@@ -84,7 +92,7 @@ class Session(Struct, gc=False):
         )
         session.run_name = record.get("run_name")
         if spend := record.get("spend"):
-            session.spend = Spend.from_record(spend)
+            session.spend = Totals.from_record(spend)
         if record["pct"] is not None:
             if record["window"]:
                 session.resize(record["window"], record["window_source"], record.get("compacts_at"))
@@ -96,6 +104,108 @@ class Session(Struct, gc=False):
             session.floor = session.mode if session.mode > session.band else Mode.NORMAL
             session.mode_risk = mode_risk(record)
         return session
+
+    def start_over(self, old: "Session") -> None:
+        """Take over from the session that `old` was, before its file is read again from the start.
+
+        What hooks have taught stays, as no file could tell it again. So do the totals, which a
+        second reading must not add to.
+        """
+        self.run, self.run_name, self.fed_levels = old.run, old.run_name, old.fed_levels
+        self.evidence = old.evidence.taught()
+        self.activity = old.activity.without_rows()
+        self.spend = old.spend or self.spend
+        self.steps, self.tool_calls, self.output_bytes = old.steps, old.tool_calls, old.output_bytes
+        self.worked_at = self.counted_until = old.worked_at
+
+    def restore(
+        self,
+        fitted: Forecaster | None,
+        evidence: Evidence,
+        fed_levels: list[int],
+        floor: Mode,
+        floor_reason: Reason,
+    ) -> None:
+        """Take what the store keeps beside a session's record.
+
+        `fitted` is its agent's forecaster.
+        """
+        self.evidence, self.fed_levels = evidence, fed_levels
+        self.floor, self.floor_reason = floor, floor_reason
+        if self.forecaster and fitted:  # one copy of the coefficients serves all sessions
+            self.forecaster = replace(self.forecaster, coefficients=fitted.coefficients)
+
+    def show_run(self, run: str | None, name: str | None) -> None:
+        if name or run != self.run:  # a run that has ended no longer has a name to give
+            self.run, self.run_name = run, name
+
+    def use_totals(self, totals: Totals) -> None:
+        self.spend = totals
+
+    def use_evidence(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+
+    def moved_to(self, path: str) -> None:
+        self.path = path
+
+    def works_in(self, cwd: str | None) -> None:
+        """Keep the first folder that is named: an agent's shell changes folder as it works."""
+        self.cwd = self.cwd or cwd
+
+    def expect_fed_level(self, pct: int) -> None:
+        """Note a level that `hydrad feed` is about to write into this session's file."""
+        if pct not in self.fed_levels[-1:]:
+            # The last one stays too: the agent takes no lock, and may write it back.
+            self.fed_levels = [*self.fed_levels[-1:], pct]
+
+    def note_output(self, output: Output) -> None:
+        if output.tool:
+            self.last_tool = output.tool
+        self.activity.read_output(output.tool is not None)
+        if self.forecaster:
+            self.forecaster.output(output)
+
+    def note_input(self, given: Input) -> None:
+        if self.forecaster:
+            self.forecaster.input(given)
+        if given.prompt and self.used is None:
+            self.evidence.saw_first_prompt(given.size)
+        if given.prompt and self.side_calls:
+            self.side_calls.note_prompt(given.time)
+
+    def note_product(self, product: Product, at: float) -> None:
+        self.product = product
+        if self.first_spent_at is None:
+            self.first_spent_at = at
+
+    def note_work(self, work: Steps, time: str) -> None:
+        if self.counted_until and time <= self.counted_until:
+            return
+        self.steps += work.steps
+        self.tool_calls += work.calls
+        self.output_bytes += work.output_bytes
+        self.worked_at, self.counted_until = time, ""
+
+    def note_denial(self, time: str) -> None:
+        self.denied_at = time
+
+    def expect_call(self, used: int) -> None:
+        """Take a call's size before a new window is chosen, so the old size starts no history."""
+        self.used = used
+
+    def take_levels(self, levels: Levels) -> bool:
+        """Take the word of an agent that keeps its own levels. Returns False if it has none."""
+        if levels.pct is None or levels.pct in self.fed_levels:
+            return False
+        self.fed_levels = []  # it states levels again, and may state those too
+        self.measure_levels(levels.history, levels.pct)
+        return True
+
+    def agree_with_status_line(self, agreement: Agreement) -> None:
+        self.status_line = agreement
+
+    def explain_mode(self, reason: Reason) -> None:
+        self.reason = reason
 
     def measure(self, used: int, source: Source = "real") -> None:
         self.used, self.source = used, source
@@ -145,10 +255,12 @@ class Session(Struct, gc=False):
             self._set_history(append_pct_history([], self.pct if self.history else 0))
         return True
 
-    def decide(self, risk_model: RiskModel, cause: Reason | None = None) -> None:
-        """Work out the mode. `cause` is what moved the figures, if not plain growth."""
+    def decide(self, risk_model: RiskModel, cause: Reason | None = None, time: str = "") -> None:
+        """Work out the mode. `cause` is what moved the figures at `time`, if not plain growth."""
         if self.pct is None:
             return
+        if time:
+            self.updated_at = time
         risk, by_forecast = self.risk, False
         if self.forecaster:
             line = LINE * self.window

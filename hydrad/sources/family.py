@@ -1,10 +1,12 @@
-"""What else is in the total that a client states: subagents, and the parent of a fork.
+"""Settling a total that a client has stated, which takes other files than the session's own.
 
-It is read from their own files, however old those are, with a pause every few milliseconds.
+The total includes the session's subagents, and in a fork what its parent had spent. Those are read
+from their own files, however old, a batch at a time.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from hydrad.agents.interface import Agent
 from hydrad.agents.reading import Lines
@@ -12,71 +14,89 @@ from hydrad.agents.seen import SeenIds
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import Input, Spent, Stated
 from hydrad.sessions.pipeline import Pipeline
-from hydrad.sessions.side_calls import Fork, Spans, Subagents
-from hydrad.sessions.spend import Spend
-from hydrad.sources.interface import Batch, Replaced
-from hydrad.sources.lines import LinesSource
+from hydrad.sessions.session import Session
+from hydrad.sources import source_for
+from hydrad.sources.interface import Batch, Replaced, Source
 from hydrad.sources.scan import Folders
+from hydrad.spend.charges import NANODOLLARS, Charge
+from hydrad.spend.side_calls import Fork, Spans, Subagents, is_clients_price
 from hydrad.system.files import Signature, signature
-from hydrad.system.times import Now
-
-Sums = dict[str, tuple[Signature, Spans, Subagents]]  # by path, so that a file is not read twice
+from hydrad.system.times import Now, to_seconds
 
 
-def settle(agent: Agent, path: str, spend: Spend, pipeline: Pipeline, sums: Sums) -> Iterator[None]:
-    """Take them out of the totals that the client stated."""
-    side, subagents, layout = spend.side, Subagents(), agent.layout
-    if isinstance(layout, Lines):
-        source = LinesSource(layout)
-        if fork := side.fork:
-            parent = layout.file_beside(path, fork.parent)
-            side.inherit((yield from _inherited(fork, agent, source, parent)) if parent else None)
-        spans = side.spans
-        for file, status in source.discover(layout.family_folder(path), Folders()):
-            if sums.get(file, ())[:2] != (signature(status), spans):
-                spent = yield from _subagent(spans, agent, source, file, pipeline)
-                sums[file] = signature(status), spans, spent
-            subagents += sums[file][2]
-    side.settle(subagents)
+class _Sum(NamedTuple):
+    signature: Signature
+    spans: Spans
+    subagent: Subagents
 
 
-def _subagent(
-    spans: Spans, agent: Agent, source: LinesSource, path: str, pipeline: Pipeline
-) -> Generator[None, None, Subagents]:
-    session = agent.new_session(Identity(""))
-    spend = session.spend = session.spend or Spend()
-    side, usd, replaced, is_covered = spend.side, 0.0, 0.0, False
-    for batch in _batches(agent, source, path, subagent=True):
-        for _, observations in batch.rows:
-            usd_before, estimated_before = spend.usd, side.estimated
-            pipeline.observe(session, observations or (), Now(batch.written_at, 0))
-            if any(start <= session.updated_at < end for start, end in spans):
-                usd += spend.usd - usd_before
-                replaced, is_covered = replaced + side.estimated - estimated_before, True
-        yield
-    estimated = max(side.estimated - replaced, 0)
-    return Subagents(usd, replaced, estimated, side.has_clients_prices or not is_covered)
+class Family:
+    """The files around one session's own. It remembers their sums, to read none of them twice."""
 
+    def __init__(self, agent: Agent, pipeline: Pipeline) -> None:
+        self._agent, self._pipeline = agent, pipeline
+        self._sums: dict[str, _Sum] = {}  # by path
 
-def _inherited(
-    fork: Fork, agent: Agent, source: LinesSource, path: str
-) -> Generator[None, None, float | None]:
-    """The parent's last total before the fork. A total has no time, but the rows around it do."""
-    usd = None
-    for batch in _batches(agent, source, path, subagent=False):
-        for seen in (seen for _, observations in batch.rows for seen in observations or ()):
-            if type(seen) is Stated and seen.began == fork.began:
-                usd = seen.usd
-            elif isinstance(seen, Input | Spent) and seen.time > fork.before:
-                return usd
-        yield
-    return usd
+    def settle(self, session: Session, path: str) -> Iterator[Sequence[Charge]]:
+        """Settle the session's totals, and yield the side calls that this finds to charge to it.
 
+        It yields after every batch, often nothing, so that the caller can pause there.
+        """
+        side, subagents, layout = session.side_calls, Subagents(), self._agent.layout
+        assert side
+        if isinstance(layout, Lines):
+            source = source_for(layout)
+            if fork := side.fork:
+                parent = layout.file_beside(path, fork.parent)
+                side.inherit((yield from self._inherited(fork, source, parent)) if parent else None)
+            for file, status in source.discover(layout.family_folder(path), Folders()):
+                known = self._sums.get(file)
+                if known is None or known[:2] != (signature(status), side.spans):
+                    spent = yield from self._sum_of(file, source, session.id, side.spans)
+                    self._sums[file] = known = _Sum(signature(status), side.spans, spent)
+                subagents += known.subagent
+        yield [side.settle(subagents, session.id, to_seconds(side.last_at) or 0.0)]
 
-def _batches(agent: Agent, source: LinesSource, path: str, subagent: bool) -> Iterator[Batch]:
-    cursor, reader, seen = source.cursor(), agent.reader(subagent=subagent), SeenIds()
-    with suppress(OSError, Replaced):
-        while True:
-            yield (batch := source.read(path, cursor, reader, seen))
-            if batch.read_to_end:
-                return
+    def _sum_of(
+        self, path: str, source: Source[Any], parent: str, spans: Spans
+    ) -> Generator[Sequence[Charge], None, Subagents]:
+        """Return what one subagent spent within the spans, and yield its estimates on the way."""
+        pipeline, subagent = self._pipeline, self._agent.new_session(Identity("", parent))
+        covered: dict[str, Charge] = {}
+        for batch in self._batches(source, path, subagent=True):
+            estimates: list[Charge] = []
+            for _, observations in batch.rows:
+                change = pipeline.observe(subagent, observations or (), Now(batch.written_at, 0))
+                estimates += (charge for charge in change.charges if charge.is_side_call)
+                if change.charges and any(a <= subagent.updated_at < b for a, b in spans):
+                    covered |= {charge.key: charge for charge in change.charges}
+            yield estimates
+        charges, listed = covered.values(), self._agent.totals_at_list_price
+        products = {charge.product for charge in charges}
+        return Subagents(
+            sum(x.nanodollars for x in charges if not x.is_side_call) / NANODOLLARS,
+            sum(x.nanodollars for x in charges if x.is_side_call) / NANODOLLARS,
+            all(is_clients_price(x, pipeline.price_of(x), listed) for x in products),
+        )
+
+    def _inherited(
+        self, fork: Fork, source: Source[Any], path: str
+    ) -> Generator[Sequence[Charge], None, float | None]:
+        """Return the parent's last total before the fork. The rows around a total date it."""
+        usd = None
+        for batch in self._batches(source, path, subagent=False):
+            for seen in (seen for _, observations in batch.rows for seen in observations or ()):
+                if type(seen) is Stated and seen.began == fork.began:
+                    usd = seen.usd
+                elif isinstance(seen, Input | Spent) and seen.time > fork.before:
+                    return usd
+            yield ()
+        return usd
+
+    def _batches(self, source: Source[Any], path: str, subagent: bool) -> Iterator[Batch]:
+        cursor, reader, seen = source.cursor(), self._agent.reader(subagent=subagent), SeenIds()
+        with suppress(OSError, Replaced):
+            while True:
+                yield (batch := source.read(path, cursor, reader, seen))
+                if batch.read_to_end:
+                    return

@@ -99,11 +99,15 @@ def _inherited_level(layout: Lines, reader: type[Reader], path: str) -> Parsed:
     return []
 
 
+def last_observations(path: str, reader: Reader) -> list[Observation]:
+    """Return what the rows near the end of a file say. Raises OSError."""
+    return _observations_before(os.path.getsize(path), path, reader)
+
+
 def time_of_last_call(path: str, layout: Layout, reader: Reader) -> str:
     """Empty unless there is one near the end of the file. Raises OSError."""
     status = os.stat(path)
-    seen = _observations_before(status.st_size, path, reader)
-    calls = [x.time for x in seen if isinstance(x, Call)]
+    calls = [x.time for x in last_observations(path, reader) if isinstance(x, Call)]
     # A rewind opens a file with no call in it, which is nonetheless the newer.
     is_rewound = not calls and isinstance(layout, Lines) and layout.continues(path)
     return to_text(status.st_mtime) if is_rewound else max(calls, default="")

@@ -1,1 +1,1 @@
-"""What the daemon keeps on disk: the event log, and a database of its state."""
+"""What the daemon keeps on disk: a SQLite database, and the two logs that it exports."""

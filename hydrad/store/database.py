@@ -1,176 +1,204 @@
-"""The daemon's state as entries in SQLite: each is written when it changes, and read by itself."""
+"""The database's file: opening it, writing to it, and making it anew when it is lost or damaged."""
 
 import os
+import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from hydrad.store.formats import LOOKED_UP, Kind
+from hydrad.store import salvage, schema
+from hydrad.store.pending import Pending
 from hydrad.system.files import signature_of
 
-PAGE = 1024  # a change rewrites whole pages, and most entries are smaller than this
-FOLD_AFTER = 2 << 20  # bytes of write-ahead log, roughly
+CHECKPOINT_AFTER = 2 << 20  # bytes of write-ahead log, roughly
 
-_SCHEMA = f"""
-    PRAGMA page_size = {PAGE};
-    PRAGMA locking_mode = EXCLUSIVE;  -- needs no shared memory, so it works on NFS too
+_SETTINGS = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;  -- a commit waits for no disk; `sync` does
     PRAGMA wal_autocheckpoint = 0;
     PRAGMA cache_size = -512;
-    PRAGMA journal_size_limit = {2 * FOLD_AFTER};
-    CREATE TABLE IF NOT EXISTS entries (kind, key, part, value, UNIQUE (kind, key, part));
+    PRAGMA journal_size_limit = {2 * CHECKPOINT_AFTER};
 """
-_PUT = """
-    INSERT INTO entries VALUES (?, ?, ?, ?)
-    ON CONFLICT (kind, key, part) DO UPDATE SET value = excluded.value
-"""
-_TRIM = """
-    DELETE FROM entries WHERE kind = ?1 AND rowid <=
-    (SELECT rowid FROM entries WHERE kind = ?1 ORDER BY rowid DESC LIMIT 1 OFFSET ?2)
-"""
-
-
-class Key(NamedTuple):
-    kind: Kind
-    name: str = ""
-    part: str | None = ""  # None stands for every part, in a removal
 
 
 class Damaged(OSError):
-    """The file is no database, or no longer ours."""
+    """The file, or a part of it, is no database."""
 
 
 class Database:
-    """Whatever fails raises OSError."""
+    """Whatever fails raises OSError.
+
+    Until a file of this format is open for writing, queries go to a stand-in: an empty database,
+    what is left of a damaged one, or the file itself on a read-only disk. The first write then
+    makes a new file from the stand-in, and puts that in place whole.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._busy = threading.Lock()  # a thread has the connection while it folds
-        self._connection: sqlite3.Connection | None = None
-        self._file, self._inode = os.fspath(path), 0
-        self._unfolded = 0
-        # Hashes of the keys that can be looked up, so that a miss never waits for a fold.
-        self._held: set[int] = set()
+        self.path, self._file, self._wal = path, str(path), f"{path}-wal"
+        self._connection = _empty_database()
+        self._is_read_only = False  # the stand-in is the file itself
+        self._is_damaged = False  # the file at `path`, which is then kept when it is replaced
+        self._inodes: list[int | None] | None = None  # of the files that are open for writing
+        # A thread moves the write-ahead log into the file, through a connection of its own.
+        self._checkpointer: sqlite3.Connection | None = None
+        self._checkpointing = threading.Lock()
+        self._logged = 0
 
     @property
-    def needs_folding(self) -> bool:
-        return self._unfolded > FOLD_AFTER
+    def kept_as(self) -> Path:
+        return self.path.with_suffix(".damaged")
 
-    def read(self) -> Iterator[tuple[Key, bytes]]:
-        """Every entry, oldest first, but for the kinds that are only looked up."""
-        query = f"SELECT * FROM entries WHERE kind NOT IN {LOOKED_UP} ORDER BY rowid"
+    @property
+    def needs_checkpoint(self) -> bool:
+        return self._logged > CHECKPOINT_AFTER
+
+    def open(self) -> None:
+        """Open the file that is there, if only to read it."""
         try:
             try:
-                connection = self._open()
+                self._open_to_write()
             except (OSError, sqlite3.OperationalError):  # as on a read-only disk
-                connection = sqlite3.connect(f"{self.path.as_uri()}?immutable=1", uri=True)
-            self._held = _held_in(connection)
-            for kind, name, part, value in connection.execute(query):
-                yield Key(kind, os.fsdecode(name), part), value
+                self._connection = schema.connect_to_read(self.path)
+                self._is_read_only = True
+            if not schema.is_intact(self._connection):
+                raise Damaged(0, "a table is missing")
         except sqlite3.Error as error:
             raise _explained(error) from None
 
-    def get(self, key: Key) -> bytes | None:
-        """For the kinds in `LOOKED_UP`."""
-        if hash(_columns(key)) not in self._held:
-            return None
-        query = "SELECT value FROM entries WHERE kind = ? AND key = ? AND part = ?"
-        with self._busy, suppress(OSError, sqlite3.Error):
-            for (value,) in self._open().execute(query, _columns(key)).fetchall():
-                return bytes(value)
-        return None
+    def salvage(self) -> None:
+        """Go on with what can be read of a damaged file."""
+        self.close()
+        self._is_damaged = True
+        self._connection = _empty_database()
+        with suppress(FileNotFoundError), salvage.opened(self.path) as damaged, self._connection:
+            salvage.copy_tables(damaged, self._connection)
 
-    def write(self, entries: Mapping[Key, bytes | None]) -> bool:
-        """All or none; False if it is being folded. None removes an entry."""
-        if self._connection and (signature_of(self._file) or (0,))[-1] != self._inode:
-            raise Damaged(0, "it was deleted or replaced")
-        if not self._busy.acquire(blocking=False):
+    def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(statement, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise _explained(error) from None
+
+    @property
+    def was_deleted(self) -> bool:
+        return self._inodes is not None and self._inodes != self._current_inodes()
+
+    def write(self, changes: Pending) -> bool:
+        """Make all the changes or none. Returns False if they must wait for a checkpoint."""
+        if not self._checkpointing.acquire(blocking=False):
             return False
         try:
-            with self._open() as connection:
-                for key, value in entries.items():
-                    self._unfolded += 2 * PAGE + len(value or b"")  # its page, and the index's
-                    if key.kind in LOOKED_UP:
-                        self._held.add(hash(_columns(key)))
-                    if value is not None:
-                        connection.execute(_PUT, (*_columns(key), value))
-                    else:
-                        removal = "DELETE FROM entries WHERE kind = ? AND key = ?"
-                        connection.execute(removal, _columns(key)[:2])
+            if self._is_read_only and self.path.exists():
+                self._open_to_write()
+            if self._inodes is None or self.was_deleted:
+                self._replace_file(changes)
+            else:
+                with self._connection:
+                    self._logged += changes.write_to(self._connection)
         except sqlite3.Error as error:
             raise _explained(error) from None
         finally:
-            self._busy.release()
+            self._checkpointing.release()
         return True
 
-    def trim(self, kind: Kind, keep: int) -> None:
-        """Remove all but the latest entries of a kind. For a thread."""
-        with self._busy, suppress(OSError, sqlite3.Error), self._open() as connection:
-            if connection.execute(_TRIM, (kind, keep)).rowcount:
-                self._held = _held_in(connection)
-
     def sync(self) -> None:
-        """Put every earlier write on the disk itself. For a thread."""
+        """Put every earlier write on the disk itself. Call it from a thread."""
         try:
-            with open(f"{self.path}-wal", "rb", buffering=0) as log:
+            with open(self._wal, "rb", buffering=0) as log:
                 os.fdatasync(log.fileno())
         except OSError:
-            self.fold()  # the kernel may have dropped those pages, so they are written again
+            self.checkpoint()  # the kernel may have dropped those pages, so they are written again
 
-    def fold(self, shrink: bool = False) -> None:
-        """Move the write-ahead log into the database, and sync that. For a thread.
+    def checkpoint(self, shrink: bool = False) -> None:
+        """Move the write-ahead log into the file, and sync that. Call it from a thread.
 
-        The log's space is used again, as overwriting syncs faster than appending.
+        The log keeps its size unless told to `shrink`, as overwriting syncs faster than appending.
         """
-        with self._busy:
+        with self._checkpointing:
+            if self._checkpointer is None or self.was_deleted:
+                raise OSError(0, "it is not open for writing")
             try:
-                connection, self._unfolded = self._open(), 0
-                connection.execute(f"PRAGMA wal_checkpoint({'TRUNCATE' if shrink else 'RESTART'})")
-                # The first write after a checkpoint syncs the log's header: let that be here.
-                connection.execute("PRAGMA user_version = 0")
+                self._logged, mode = 0, "TRUNCATE" if shrink else "RESTART"
+                self._checkpointer.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+                # The first write after a checkpoint syncs the log's header: let that happen here.
+                self._checkpointer.execute(f"PRAGMA user_version = {schema.VERSION}")
             except sqlite3.Error as error:
                 raise _explained(error) from None
 
-    def start_afresh(self) -> Path:
-        """Returns where the old file is kept, if there was one."""
-        kept = self.path.with_suffix(".damaged")
-        with self._busy:
-            for suffix in "", "-wal":
-                with suppress(OSError):
-                    os.replace(f"{self.path}{suffix}", f"{kept}{suffix}")
-            self.close()
-        return kept
-
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        with self._checkpointing:
+            self._close()
 
-    def _open(self) -> sqlite3.Connection:
-        if self._connection is None:
-            os.close(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600))  # its log gets this mode
-            connection = sqlite3.connect(self.path, check_same_thread=False)
-            try:
-                connection.executescript(_SCHEMA)
-            except sqlite3.Error:
-                connection.close()
-                raise
-            self._connection, self._inode = connection, self.path.stat().st_ino
-        return self._connection
+    def _close(self) -> None:
+        self._is_read_only = False
+        if self._checkpointer:
+            self._checkpointer.close()
+        self._connection.close()
+        self._checkpointer = self._inodes = None
+
+    def _open_to_write(self) -> None:
+        with ExitStack() as on_failure:
+            connections = []
+            for _ in range(2):
+                connections.append(schema.connect(f"{self.path.as_uri()}?mode=rw"))
+                on_failure.callback(connections[-1].close)
+                connections[-1].executescript(f"{_SETTINGS} BEGIN IMMEDIATE; COMMIT")
+            on_failure.pop_all()
+        self._close()
+        self._connection, self._checkpointer = connections
+        self._inodes = self._current_inodes()
+
+    def _replace_file(self, changes: Pending) -> None:
+        """Write a whole new file, and then give it our name. A kill at any point loses nothing."""
+        new = self.path.with_suffix(".new")
+        try:
+            _build(new, self._connection, changes)
+            if self._is_damaged:
+                for suffix in "", "-wal":
+                    with suppress(FileNotFoundError):
+                        shutil.copy(f"{self.path}{suffix}", f"{self.kept_as}{suffix}")
+        except (OSError, sqlite3.Error):
+            with suppress(OSError):
+                new.unlink()
+            raise
+        self._close()
+        for suffix in "-wal", "-shm":  # or they would pass for the new file's
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        new.replace(self.path)
+        self._is_damaged = False
+        self._connection = schema.connect(f"{self.path.as_uri()}?immutable=1")
+        self._is_read_only = True  # in case the next line fails
+        self._open_to_write()
+
+    def _current_inodes(self) -> list[int | None]:
+        found = signature_of(self._file), signature_of(self._wal)
+        return [signature[-1] if signature else None for signature in found]
 
 
-def _held_in(connection: sqlite3.Connection) -> set[int]:
-    query = f"SELECT kind, key, part FROM entries WHERE kind IN {LOOKED_UP}"
-    return set(map(hash, connection.execute(query)))
+def _empty_database() -> sqlite3.Connection:
+    schema.create(connection := schema.connect(":memory:"))
+    return connection
 
 
-def _columns(key: Key) -> tuple[str, bytes, str | None]:
-    return key.kind, os.fsencode(key.name), key.part  # a path may be any bytes
+def _build(path: Path, source: sqlite3.Connection, changes: Pending) -> None:
+    """Write a new database that has the rows of `source`, with the changes made, and sync it."""
+    path.unlink(missing_ok=True)
+    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)  # its write-ahead log gets this mode too
+    try:
+        with closing(schema.connect(path)) as connection:
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            source.backup(connection)
+            with connection:
+                changes.write_to(connection)
+            connection.execute("PRAGMA journal_mode = WAL")
+        os.fsync(fd)
+    finally:
+        os.close(fd)
 
 
 def _explained(error: sqlite3.Error) -> OSError:
-    return (OSError if isinstance(error, sqlite3.OperationalError) else Damaged)(0, str(error))
+    is_damage = not isinstance(error, sqlite3.OperationalError | sqlite3.ProgrammingError)
+    return (Damaged if is_damage else OSError)(0, str(error))

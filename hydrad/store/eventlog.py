@@ -13,9 +13,9 @@ from pathlib import Path
 
 from hydrad.protocol import Message, encode
 from hydrad.store import segments
-from hydrad.store.formats import Position
-from hydrad.store.history import History
+from hydrad.store.runlog import RunLog
 from hydrad.store.segments import Stamp
+from hydrad.store.tables.position import Position
 from hydrad.system.health import Health
 from hydrad.system.locks import is_at
 
@@ -27,7 +27,7 @@ class EventLog:
         self.path = folder / "events.jsonl"
         self.max_size, self.files = max_size, files
         self.epoch, self.seq = _new_epoch(), 0
-        self._health, self._history = health, History(folder)
+        self._health, self._run_log = health, RunLog(folder)
         self._behind = folder / "events.behind"  # exists while the disk lacks events that went out
         self._marked = False
         self._fd: int | None = None
@@ -35,8 +35,16 @@ class EventLog:
         self._backlog: deque[bytes] = deque()
         self._written = 0  # bytes of the backlog's first line that are on disk
 
+    @property
+    def unlogged(self) -> int:
+        """How many events have gone out, and wait for the disk."""
+        return len(self._backlog)
+
+    def keep(self, max_size: int, files: int) -> None:
+        self.max_size, self.files = max_size, files
+
     def open(self, stored: Position | None) -> bool:
-        """True if the log holds all that the store has seen."""
+        """Open the log, and return whether it holds all the events that the store has seen."""
         try:
             last = segments.last_stamp(self.path)
         except OSError:
@@ -59,13 +67,13 @@ class EventLog:
             # A store at the log's very end may know of an epoch that has no event yet.
             self.epoch = (stored if stored and stored.seq == last.seq else last).epoch
         self.write()
-        if not self._history.path.exists():
+        if not self._run_log.path.exists():
             with suppress(OSError):
-                self._history.add(line for _, line in self.after(0))
-            self._write_history(even_nothing=True)
+                self._run_log.add(line for _, line in self.after(0))
+            self._write_run_log(even_nothing=True)
         elif stored:  # a crash may have come just before they were written
-            self._history.add_if_missing([bytes(x).rstrip() + b"\n" for x in stored.events])
-            self._write_history()
+            self._run_log.add_if_missing([bytes(x).rstrip() + b"\n" for x in stored.events])
+            self._write_run_log()
         return whole
 
     def number(self, events: list[Message]) -> list[bytes]:
@@ -80,7 +88,7 @@ class EventLog:
     def append(self, lines: list[bytes]) -> None:
         """If the disk fails, they wait in memory."""
         self._backlog.extend(lines)
-        self._history.add(lines)
+        self._run_log.add(lines)
         self.write()
 
     def after(self, seq: int) -> Iterator[tuple[Stamp, bytes]]:
@@ -111,7 +119,7 @@ class EventLog:
         """Safe in a thread."""
         with suppress(OSError), self.path.open("rb") as file:
             os.fdatasync(file.fileno())
-        self._history.sync()
+        self._run_log.sync()
 
     def close(self) -> None:
         if self._fd is not None:
@@ -141,15 +149,14 @@ class EventLog:
             self._health.clear("log_unwritable")
         except OSError as error:
             self._fall_behind(error)
-        self._health.unlogged_events = len(self._backlog)
-        self._write_history()
+        self._write_run_log()
 
-    def _write_history(self, even_nothing: bool = False) -> None:
+    def _write_run_log(self, even_nothing: bool = False) -> None:
         try:
-            self._history.write(even_nothing)
+            self._run_log.write(even_nothing)
         except OSError as error:
             message = (
-                f"{self._history.path} cannot be written ({error.strerror}); runs wait in memory"
+                f"{self._run_log.path} cannot be written ({error.strerror}); runs wait in memory"
             )
             self._health.report("history_unwritable", message)
         else:

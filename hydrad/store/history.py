@@ -1,100 +1,71 @@
-"""The runs' own events, kept apart from the log so that its rotation loses no run.
+"""Reading the runs of a state directory, with no daemon and without holding one up."""
 
-They are plain lines, so `hydrad runs` needs no daemon, and holds none up.
-"""
-
-import mmap
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 import orjson
 
 from hydrad.protocol import Message
+from hydrad.protocol.events import record_in
 from hydrad.protocol.records import RUN_DEFAULTS
+from hydrad.runs.endings import VANISHED
+from hydrad.store import runlog, schema
+from hydrad.store.tables.open_runs import OPEN_RUNS, StoredRun
+from hydrad.system.processes import process_from
 
-KEPT = 10_000  # ended runs, in each of two files
-_OUT_OF_ORDER = 500  # lines that may be older than those before them, if the clock was set back
-_FIRST_FIELDS = {"type", "limits", "exceeded", "stop_at", "stopped", "hooked"}  # release 0.1.0's
-_FIELDS = _FIRST_FIELDS | {"parent", "unpriced", "cwd", "started_at", "sessions", "peak_pct"}
-_ENDED = b'{"type":"run_ended"'
-_STARTS = b'{"type":"run_', b'{"type":"limit_exceeded"'
+LISTED = 20_000  # ended runs at most, the latest first
 
-
-def _files(folder: Path) -> tuple[Path, Path]:
-    return folder / "runs.jsonl", folder / "runs.jsonl.1"
-
-
-class History:
-    def __init__(self, folder: Path) -> None:
-        self.path, self._older = _files(folder)
-        self._unwritten: list[bytes] = []
-        self._ended: int | None = None  # in the current file, once that is known
-
-    def add(self, lines: Iterable[bytes]) -> None:
-        """Takes the runs' events from these."""
-        self._unwritten += [line for line in lines if line.startswith(_STARTS)]
-
-    def add_if_missing(self, lines: list[bytes]) -> None:
-        """For the very latest lines."""
-        with suppress(OSError):
-            held = {*islice(_backwards(self.path, b""), len(lines))}
-            self.add(line for line in lines if line.rstrip() not in held)
-
-    def write(self, even_nothing: bool = False) -> None:
-        """Raises OSError, and then the lines wait for the next call."""
-        if not (self._unwritten or even_nothing):
-            return
-        with open(self.path, "a+b", opener=lambda path, how: os.open(path, how, 0o600)) as file:
-            size = file.tell()
-            if self._ended is None or not size:
-                file.seek(0)
-                self._ended = sum(line.startswith(_ENDED) for line in file)
-            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * bool(is_torn) + b"".join(self._unwritten))
-        self._ended += sum(line.startswith(_ENDED) for line in self._unwritten)
-        self._unwritten = []
-        if self._ended >= KEPT:
-            self.path.replace(self._older)
-            self.write(even_nothing=True)
-
-    def sync(self) -> None:
-        """Safe in a thread."""
-        with suppress(OSError), self.path.open("rb") as file:
-            os.fdatasync(file.fileno())
+_ENDED = f"""
+    SELECT CAST(event AS BLOB) FROM ended_runs
+    WHERE time >= :since AND (:run IS NULL OR :run IN (id, name))
+    ORDER BY time DESC LIMIT {LISTED}
+"""
 
 
-def latest_first(folder: Path, since: str = "", holding: bytes = b"") -> Iterator[Message]:
-    """The last event of each run, but for those that ended before `since`. Raises OSError.
+def runs_in(folder: Path, since: str = "", run: str | None = None) -> list[Message]:
+    """Return the `run_ended` event of each ended run, and the last known record of each other.
 
-    `holding` is a quick way to pass over runs: each line of a wanted one has those bytes.
+    `since` leaves out the runs that ended before it, and `run` those with another id and name.
+    Raises OSError.
     """
-    seen, older = set(), 0
-    for path in _files(folder):
-        for line in _backwards(path, holding):
-            with suppress(ValueError, KeyError, TypeError):  # a line that is torn, or not ours
-                event = orjson.loads(line)
-                is_older = event["time"] < since
-                if (older := older + 1 if is_older else 0) > _OUT_OF_ORDER:
-                    return
-                if event["run"] not in seen and _is_whole(event):
-                    seen.add(event["run"])
-                    if not (is_older and event["type"] == "run_ended"):
-                        yield event if "name" in event else RUN_DEFAULTS | event
+    with suppress(sqlite3.Error), closing(schema.connect_to_read(folder / schema.FILE_NAME)) as db:
+        if schema.version_of(db) == schema.VERSION:
+            return _in_database(db, since, run)
+    # No daemon has converted this folder yet, or its database is lost.
+    found = (_as_listed(event) for event in runlog.last_events(folder))
+    wanted = (x for x in found if run in (None, x["run"], x["name"]))
+    return [x for x in wanted if x.get("type") != "run_ended" or x["time"] >= since]
 
 
-def _is_whole(event: Message) -> bool:
-    wanted = _FIELDS if "name" in event else _FIRST_FIELDS
-    return event.keys() >= wanted and bool(event["counters"]["elapsed"] >= 0)
+def _in_database(db: sqlite3.Connection, since: str, run: str | None) -> list[Message]:
+    found = []
+    db.execute("BEGIN")  # one view, so that a run which ends meanwhile is in one table or the other
+    [(heartbeat,)] = db.execute("SELECT total(at) FROM heartbeat")
+    for values in db.execute("SELECT * FROM open_runs"):
+        with suppress(ValueError, TypeError, KeyError):  # the daemon reports such a row
+            record = _last_known(OPEN_RUNS.decode(values), heartbeat)
+            if run in (None, record["run"], record["name"]):
+                found.append(record)
+    for (event,) in db.execute(_ENDED, {"since": since, "run": run}):
+        with suppress(ValueError, TypeError, KeyError):
+            found.append(_as_listed(orjson.loads(event)))
+    return found
 
 
-def _backwards(path: Path, holding: bytes) -> Iterator[bytes]:
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        if end := os.fstat(file.fileno()).st_size:
-            with mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ) as data:
-                while end > 0 and (found := data.rfind(holding, 0, end - 1)) >= 0:
-                    start, stop = data.rfind(b"\n", 0, found) + 1, data.find(b"\n", found)
-                    yield data[start : stop if stop >= 0 else None]
-                    end = start
+def _last_known(stored: StoredRun, heartbeat: float) -> Message:
+    record = stored.record
+    elapsed = round(max(stored.alive_at, heartbeat) - stored.terms.started_at, 3)
+    record["counters"]["elapsed"] = max(record["counters"]["elapsed"], elapsed)
+    if stored.supervisor and process_from(stored.supervisor, stored.boot).is_gone():
+        return record | {"outcome": VANISHED.cut_off, "why": VANISHED.why}
+    return record
+
+
+def _as_listed(event: Message) -> Message:
+    """Return an ended run's event as it is, and of any other run the record in its last event."""
+    if "name" not in event:
+        event = RUN_DEFAULTS | event
+    if event["type"] == "run_ended":
+        return event
+    return record_in(event) | {"started_at": event["started_at"] or event["time"]}

@@ -7,9 +7,10 @@ from contextlib import ExitStack, closing, suppress
 
 import orjson
 
+from hydrad.runs.endings import UNGOVERNED
 from hydrad.supervisor import kernel
 from hydrad.supervisor.handoff import print_output
-from hydrad.supervisor.plan import UNGOVERNED, Outcome, Plan
+from hydrad.supervisor.plan import Outcome, Plan
 from hydrad.supervisor.witness import SAW_INTERRUPT, be_witness
 from hydrad.system.processes import stat_of
 

@@ -1,7 +1,7 @@
 """`--handoffs`: at `--stop-at` the agent writes a note, and a fresh session goes on from it.
 
-The task and the notes are kept in memory. The daemon is told only which leg of the
-run has begun: see `hydrad.budget.handoff`.
+The task and the notes are kept in memory. The daemon is told only that the next command has begun,
+which moves the run's phase: see `hydrad.runs.phases`.
 """
 
 import fcntl
@@ -14,12 +14,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hydrad.agents.headless import Invocation
-from hydrad.budget.words import why_over
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message
+from hydrad.runs.endings import STOPPED_AT, UNGOVERNED, why_over
+from hydrad.runs.phases import Phase, State
 from hydrad.supervisor import kernel, programs
 from hydrad.supervisor.link import Wait
-from hydrad.supervisor.plan import STOPPED_AT, UNGOVERNED, Outcome, Plan
+from hydrad.supervisor.plan import Outcome, Plan
 
 ASK_FOR_NOTE = (
     "This session's context is nearly full, and a fresh session will take over. It gets the "
@@ -47,7 +48,7 @@ class Handoffs:
         self._task = ""
 
     def first(self, wait: Wait) -> Leg:
-        """The command as it was typed, with a copy of its input."""
+        """Return the command as it was typed, with a copy of its input."""
         patience = self._headless.input_patience
         piped = _read_input(wait, patience) if patience and not os.isatty(0) else ""
         kernel.let_go_of([0])
@@ -57,15 +58,15 @@ class Handoffs:
         return self._work(Invocation(self._plan.command, piped))
 
     def next(self, record: Message, exit_code: int | None) -> Leg | None:
-        """What follows the leg that has just ended, if anything does."""
-        if record["handing_off"]:
+        """Return the command that follows the one that has just ended, if any does."""
+        phase = State.from_record(record).phase
+        if phase is Phase.WRITING_NOTE:
             note = self._headless.answer_in(_text_in(self._note)).strip()
-            if exit_code != 0 or not note or record["exceeded"] or record["stopped"]:
+            if exit_code != 0 or not note:
                 return None
             self.leg += 1
             return self._work(self._headless.afresh(f"{self._task}\n\n{BEFORE_NOTE}\n\n{note}\n"))
-        has_more = self.leg // 2 < self._plan.handoffs
-        if not (record["stopped"] == "stop_at" and has_more and record["sessions"]):
+        if phase is not Phase.FULL or not record["sessions"]:
             return None
         self.leg += 1
         asking = self._headless.without_tools(record["sessions"][-1], ASK_FOR_NOTE)
@@ -85,13 +86,15 @@ class Handoffs:
 
 
 def without_note(record: Message, outcome: Outcome) -> Outcome:
-    """A run that ends while it waits for a note ends at `--stop-at` after all."""
+    """Return the outcome of a run that ended with no note: it is at `--stop-at` after all."""
     why = why_over(record | {"exceeded": None, "stopped": "stop_at"})
-    return Outcome(STOPPED_AT, f"{why}{f' ({outcome.why})' * (outcome.status == UNGOVERNED)}")
+    return Outcome(
+        STOPPED_AT, f"{why} ({outcome.why})" if outcome.status == UNGOVERNED else f"{why}"
+    )
 
 
 def print_output(output: int) -> None:
-    """Only the last session's is the run's: two JSON results, say, would be no JSON."""
+    """Print the last session's output as the run's. Two JSON results, say, would be no JSON."""
     with (
         open(output, "rb") as held,
         suppress(OSError),
@@ -113,7 +116,10 @@ def _read_input(wait: Wait, patience: float) -> str:
 
 
 def _readable(data: bytes) -> int:
-    """A pipe, where it fits in one: a client that waits only a moment for input may miss a file."""
+    """Return input as a pipe if it fits in one.
+
+    A client that waits only briefly may miss a file.
+    """
     reading, writing = os.pipe()
     with open(writing, "wb") as pipe, suppress(OSError):
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, len(data))

@@ -46,6 +46,9 @@ class LocalHost(FileHost):
         super().__init__(agent, environ, scratch, run_variables)
         self._held, self._wait = held, wait
 
+    def work_in(self, cwd: str) -> None:
+        self.cwd = cwd
+
     def output(self, argv: Sequence[str]) -> str:
         with closing(self._probe(argv, b"", OUTPUT_PATIENCE)) as lines:
             return next(lines, b"").decode(errors="replace")

@@ -13,22 +13,21 @@ from pathlib import Path
 from hydrad.agents.headless import Invocation
 from hydrad.agents.launching import SCRATCH_PREFIX, Launch
 from hydrad.budget.limits import STALL
-from hydrad.budget.run import Ending, with_ending
-from hydrad.budget.words import why_over
 from hydrad.config import paths
 from hydrad.errors import CannotGovern, HydradError
+from hydrad.protocol import Message
 from hydrad.protocol.display import printable
+from hydrad.runs.endings import UNGOVERNED, why_over
 from hydrad.supervisor import kernel, programs
 from hydrad.supervisor.asking import Asker
 from hydrad.supervisor.equip import equip, installed_agents, put_shims
 from hydrad.supervisor.handoff import Handoffs, Leg, without_note
 from hydrad.supervisor.host import hosts
 from hydrad.supervisor.link import Link
-from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE, UNGOVERNED, Outcome, Plan, judge
+from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE, Outcome, Plan, judge
 from hydrad.supervisor.relay import Relay
 from hydrad.supervisor.strays import LOOK_EVERY, Strays, raise_refusal
 from hydrad.supervisor.tree import Tree
-from hydrad.system.times import to_text
 
 TOOL_GRACE = 10.0  # for tools that were let through before the limit was reached
 EXIT_GRACE = 1.0  # for the agent to end by itself
@@ -65,13 +64,15 @@ class Keeper:
         self._relay.report(outcome)
 
     def _govern(self) -> Outcome | None:
-        """Until the command has ended, or must. Returns an outcome if that is for a fault."""
+        """Run the command until it has ended, or must.
+
+        Returns an outcome if that is for a fault.
+        """
         name = self._plan.command[0]
         try:
             with suppress(_Over):
                 program = programs.find(name)
-                self._link.wraps = not (program and programs.agent_of(program))
-                self._link.begin(self._scratch)
+                self._link.begin(not (program and programs.agent_of(program)), self._scratch)
                 if program is None:
                     if programs.find(name, os.F_OK) or ("/" in name and os.path.isdir(name)):
                         return Outcome(NOT_RUNNABLE, f"{self._plan.program} is not executable")
@@ -141,7 +142,7 @@ class Keeper:
         return equipped.launch
 
     def _watch(self, launch: Launch) -> None:
-        """Left by `_Over`, or by a fault."""
+        """Follow the run's record. This never returns: `_Over` or a fault ends it."""
         gate, unhooked_for = self._plan.needs.gate, 0.0
         while True:
             before = time.monotonic()
@@ -159,9 +160,7 @@ class Keeper:
                 while True:
                     self._wait(None, math.inf)
             if why_over(record):
-                grace = TOOL_GRACE if record["running_tools"] else EXIT_GRACE * launch.can_stop
-                grace *= record["exceeded"] != STALL.name  # its tools have had their time
-                self._end_by = min(self._end_by, now + grace)
+                self._end_by = min(self._end_by, now + _grace_for(record, launch))
             if gate and launch.unattended and not record["hooked"]:
                 is_held_up = self._tree.stopped_by or _input_is_open()
                 unhooked_for = 0 if is_held_up else unhooked_for + min(now - before, 1)
@@ -195,7 +194,7 @@ class Keeper:
         return outcome._replace(cut_short=cut_short)
 
     def _own_outcome(self) -> Outcome:
-        """How the command ended, limits aside."""
+        """Return how the command ended, limits aside."""
         code = self._tree.exit_code
         if code is None:
             number = self._relay.ended_by or signal.SIGKILL
@@ -211,7 +210,8 @@ class Keeper:
     def _log_end(
         self, outcome: Outcome, timed_out: bool, has_exited: bool, notes: list[str]
     ) -> Outcome:
-        link, interrupted = self._link, self._relay.is_urgent or outcome.interrupted
+        link = self._link
+        is_stopped = self._relay.is_urgent or outcome.interrupted
         self._end_by = time.monotonic() + IMPATIENT_GRACE
         try:
             if self._plan.needs.gate:  # its last hooks may have spent the budget
@@ -219,18 +219,15 @@ class Keeper:
                 if has_exited and not outcome.status and (why := self._why_unheard()):
                     outcome = Outcome(UNGOVERNED, f"could not govern the run: {why}")
             final = judge(link.record, timed_out, outcome).with_notes(notes)
-            link.finish(timed_out, Ending(final.status, final.why, interrupted))
+            link.finish(timed_out, final.as_exit(is_stopped))
         except (CannotGovern, _Over):
             notes.append("the daemon did not answer, so the counts may be low")
             final = judge(link.record, timed_out, outcome).with_notes(notes)
-            link.record["counters"]["elapsed"] = round(link.elapsed, 3)
-            link.record["exceeded"] = link.record["exceeded"] or ("deadline" if timed_out else None)
-            link.record |= {"type": "run_ended", "time": to_text(time.time())}
-            link.record = with_ending(link.record, Ending(final.status, final.why, interrupted))
+            link.finish_alone(timed_out, final.as_exit(is_stopped))
         return final._replace(why=link.record["why"], report=link.record)
 
     def _why_unheard(self) -> str | None:
-        """A loop of the user's own calls no hook, but is charged."""
+        """Return why a run that counted nothing cannot be trusted; None if it counted anything."""
         record, plan = self._link.record, self._plan
         if record["hooked"] or any(
             n for name, n in record["counters"].items() if name not in ("elapsed", STALL.counter)
@@ -239,7 +236,10 @@ class Keeper:
         return plan.why_nothing_counted(record) if self._link.wraps else _NO_HOOKS
 
     def _let_leftovers_finish(self) -> list[int]:
-        """Returns those that did not. They may hold output, also if a signal ended the command."""
+        """Wait for what the command left running, which may hold output.
+
+        Returns what still runs.
+        """
         until = min(time.monotonic() + LEFTOVER_GRACE, self._link.deadline)
         while (left := self._tree.members()) and time.monotonic() < until:
             if self._relay.is_alone:
@@ -248,7 +248,7 @@ class Keeper:
         return left
 
     def _wait(self, fd: int | None, seconds: float) -> bool:
-        """True if `fd` can be read. Meanwhile it passes signals on, and watches the clock."""
+        """Wait for `fd`, and return whether it can be read. Meanwhile, pass signals on."""
         until = math.inf if self._is_ending else min(self._link.deadline, self._end_by)
         seconds = min(seconds, min(until, self._look_at) - time.monotonic())
         ready = kernel.readable(
@@ -278,11 +278,21 @@ class Keeper:
 
             folder = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True)
             self._scratch_folder = Path(self._cleanup.enter_context(folder))
+            self._link.tell_of_folder(self._scratch_folder)
         return self._scratch_folder
 
 
+def _grace_for(record: Message, launch: Launch) -> float:
+    """Return the seconds that a stopped run's command gets to end by itself."""
+    if record["exceeded"] == STALL.name:
+        return 0  # its tools have had their time
+    if record["running_tools"]:
+        return TOOL_GRACE
+    return EXIT_GRACE if launch.can_stop else 0
+
+
 def _input_is_open() -> bool:
-    """An agent reads piped input to its end before it does anything."""
+    """Tell whether piped input may still come. An agent reads all of it before it does anything."""
     stdin = select.poll()
     stdin.register(0, select.POLLRDHUP)
     return not stdin.poll(0) and stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)

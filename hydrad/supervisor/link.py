@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,17 +15,20 @@ import orjson
 
 from hydrad import hook
 from hydrad.agents.launching import FLAGS
-from hydrad.budget.run import Ending, new_id
-from hydrad.client import starter, wire
+from hydrad.client import wire
+from hydrad.client.starter import CannotStart, Starter
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message, encode
+from hydrad.runs.endings import Exit, with_exit
+from hydrad.runs.run import new_id
 from hydrad.supervisor import kernel
-from hydrad.supervisor.accounts import Accounts
+from hydrad.supervisor.notes import Notes
 from hydrad.supervisor.plan import Plan
 from hydrad.supervisor.tree import Tree
 from hydrad.system.files import as_text
 from hydrad.system.locks import holds
 from hydrad.system.processes import peer_of, process_of
+from hydrad.system.times import to_text
 
 if TYPE_CHECKING:
     from hydrad.protocol import requests
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
 CONTINUE_AFTER = 2.5
 KILL_AFTER = 30.0  # as its systemd watchdog would
 GIVE_UP_AFTER = 60.0
-LEAVING_PATIENCE = 2.0
+LEAVING_TIMEOUT = 2.0
 LEAST_ROOM = 128 << 10
 _LOOK_EVERY = 0.5
 _CONNECT_EVERY = 0.005
@@ -53,7 +55,7 @@ class Link:
         self._leg = 0
         self.wraps = False  # the command is not itself an agent
         self.record: Message = {}  # the latest; empty until the run has begun
-        self._accounts = Accounts(time.time())
+        self._notes, self._folder = Notes(), ""
         self.path = ""
         self.why_unlogged: str | None = None  # set if a scratch folder stands in for the state dir
         self._plan, self._tree, self._wait = plan, tree, wait
@@ -62,17 +64,18 @@ class Link:
         self._started_at: float | None = None
         self._ended_at: float | None = None
         self._socket: socket.socket | None = None
-        self._unread = b""
-        self._daemon: subprocess.Popen[bytes] | None = None
-        self._start_daemon_at = 0.0
+        self._unsent = self._unread = b""
+        self._starter = Starter(tree.state_dir)
 
-    def begin(self, scratch: Callable[[], Path]) -> None:
-        """Start the run. `scratch` stands in for a useless state dir."""
+    def begin(self, wraps: bool, scratch: Callable[[], Path]) -> None:
+        """Start the run. If the state directory cannot be used, one in `scratch` is."""
+        self.wraps = wraps
         try:
             self.listen()
         except Unreachable as error:
             self._hang_up()
-            self._tree.state_dir, self._daemon, self._start_daemon_at = scratch() / "state", None, 0
+            self._tree.use_state_dir(scratch() / "state")
+            self._starter = Starter(self._tree.state_dir)
             self._paths = [str(self._tree.state_dir / hook.SOCKET_NAME)]
             os.environ["HYDRAD_SOCKET"] = self._paths[0]
             self.listen()
@@ -87,39 +90,53 @@ class Link:
 
     @property
     def deadline(self) -> float:
-        """As the latest record has it: `hydrad extend` moves it."""
+        """The run's deadline, as the latest record has it: `hydrad extend` moves it."""
         if self._started_at is None or (timeout := self.record["limits"]["timeout"]) is None:
             return math.inf
         return self._started_at + float(timeout)
 
     def listen(self) -> None:
-        """Until the next record."""
+        """Wait for the next record."""
         self._hear(lambda: {"op": "run.supervise", **self._facts()})
 
     def begin_leg(self, leg: int) -> None:
-        """Every request from now on says so, and a daemon that has missed it catches up."""
+        """Tell of the next command. Every later request does too, in case this one is lost."""
         self._leg = leg
         self._hang_up()
         self.listen()
+
+    def tell_of_folder(self, folder: Path) -> None:
+        """Name the run's temporary folder in the next request, which is sent at the next wait."""
+        self._folder = str(folder) if as_text(str(folder)) == str(folder) else ""
+        if self.record:
+            self._hang_up()
 
     def stop_clock(self) -> None:
         self._ended_at = self._ended_at or time.monotonic()
 
     def tell_of_deadline(self) -> None:
-        """At once, and with no wait for an answer: the command must be ended first."""
+        """Say that the deadline has passed, and wait for no answer: the command must end first."""
         self._hang_up()
-        self._connect(self._finish(True, Ending()))
+        self._connect(encode(self._finish(True, Exit())))
         self._hang_up()
 
-    def finish(self, timed_out: bool, ending: Ending | None = None) -> None:
-        """Get the very latest record. With an `ending`, that ends the run."""
+    def finish(self, timed_out: bool, exit: Exit | None = None) -> None:
+        """Get the very latest record. With an `exit`, that ends the run."""
         self._hang_up()
-        self._hear(lambda: self._finish(timed_out, ending or Ending()))
+        self._hear(lambda: self._finish(timed_out, exit or Exit()))
         if self.record.pop("leaving", False) and self._socket:
             daemon, deadline = process_of(peer_of(self._socket).pid), time.monotonic()
-            while daemon and daemon.is_alive() and time.monotonic() < deadline + LEAVING_PATIENCE:
+            while daemon and daemon.is_alive() and time.monotonic() < deadline + LEAVING_TIMEOUT:
                 kernel.send(daemon.pid, signal.SIGCONT)  # frozen now, it would keep its lock
                 self._wait(None, _CONNECT_EVERY)
+
+    def finish_alone(self, timed_out: bool, exit: Exit) -> None:
+        """Make the run's last event from the latest record, as no daemon answers."""
+        record: Message = self.record | {"type": "run_ended", "time": to_text(time.time())}
+        record["counters"]["elapsed"] = round(self.elapsed, 3)
+        if timed_out and not record["exceeded"]:
+            record["exceeded"] = "deadline"
+        self.record = with_exit(record, exit)
 
     @property
     def elapsed(self) -> float:
@@ -127,12 +144,11 @@ class Link:
         return now - (self._started_at or now)
 
     def _take_place(self) -> None:
-        """Its parent, and so its id, follow from the environment."""
+        """Take the run's parent from the environment, and make an id that suits it."""
         needs, self._lineage = self._plan.needs, wire.lineage()
         self.run = new_id(needs.gate, needs.hooks, os.urandom(6))
 
     def _facts(self) -> "requests.RunFacts":
-        accounts, counts_from = self._accounts.latest()
         return {
             **self._lineage,
             "run": self.run,
@@ -146,22 +162,34 @@ class Link:
             "advise": self._plan.advise,
             "elapsed": self.elapsed,
             "last_record": cast("RunRecord", self.record) or None,
-            "accounts": accounts,
-            "counts_from": counts_from,
+            "folder": self._folder or None,
         }
 
-    def _finish(self, timed_out: bool, ending: Ending) -> "requests.Finish":
+    def _finish(self, timed_out: bool, exit: Exit) -> "requests.Finish":
         return {
             "op": "run.finish",
             **self._facts(),
             "timed_out": timed_out,
-            "status": ending.status,
-            "why": as_text(ending.why or "")[:4000],
-            "interrupted": ending.interrupted,
+            "status": exit.status,
+            "why": as_text(exit.why or "")[:4000],
+            "interrupted": exit.cut_off is not None,
         }
 
     def _hear(self, request: Callable[[], "requests.Request"]) -> None:
-        """Take the next line. Each new connection is sent the request."""
+        """Take the latest reply. Each new connection is sent the request."""
+        reply = self._next_reply(lambda: encode(request()))
+        while reply.get("code") == "run_lost":
+            self._hang_up()
+            reply = self._next_reply(lambda: self._notes.as_requests() + encode(request()))
+        if reply["type"] == "error":
+            self._hang_up()
+            is_older = reply["code"] == "unknown_op" or "unknown field" in reply["message"]
+            raise CannotGovern(
+                "the daemon is an older one; restart it" if is_older else reply["message"]
+            )
+        self.record = reply
+
+    def _next_reply(self, request: Callable[[], bytes]) -> Message:
         # Counted wait by wait, so that time for which we were frozen ourselves is left out.
         silence = waited = 0.0
         while b"\n" not in self._unread:
@@ -172,8 +200,10 @@ class Link:
                 silence = 0
                 self._start_daemon_if_due()
                 self._wait(None, _CONNECT_EVERY if waited < 2 else 10 * _CONNECT_EVERY)
-            elif self._socket and self._wait(self._socket.fileno(), _LOOK_EVERY):
-                self._receive(self._socket)
+            elif self._exchange():
+                silence = 0
+                if self._unread.isspace():  # it says that it is still reading transcripts
+                    waited = 0
             elif self._socket and silence > CONTINUE_AFTER:
                 self._rouse(
                     self._socket, signal.SIGKILL if silence > KILL_AFTER else signal.SIGCONT
@@ -184,62 +214,66 @@ class Link:
                 self._hang_up()
                 self._wait(None, _LOOK_EVERY)
         *lines, self._unread = self._unread.split(b"\n")
-        for reply in map(orjson.loads, lines):
-            self._accounts.note(reply.pop("accounts", {}), time.time())
-        if reply["type"] == "error":
-            self._hang_up()
-            is_older = reply["code"] == "unknown_op"
-            raise CannotGovern(
-                "the daemon is an older one; restart it" if is_older else reply["message"]
-            )
-        self.record = reply
+        replies: list[Message] = [orjson.loads(line) for line in lines]
+        for reply in replies:
+            self._notes.update(reply.pop("notes", {}))
+        return replies[-1]
 
-    def _connect(self, request: "requests.Request") -> bool:
+    def _connect(self, request: bytes) -> bool:
         sock = socket.socket(socket.AF_UNIX)
         try:
             sock.setblocking(False)
             self.path = hook.connect(sock, self._paths)
-            sock.sendall(encode(request))
+            self._unsent = request[sock.send(request) :]
         except OSError:
             sock.close()
             return False
         self._socket = sock
         return True
 
-    def _receive(self, sock: socket.socket) -> None:
+    def _exchange(self) -> bool:
+        """Send more of the request, and wait a moment for a reply. Returns True if any came."""
+        sock = self._socket
+        assert sock
         with suppress(ConnectionError):
+            if self._unsent:
+                with suppress(BlockingIOError):  # the daemon has yet to read what was sent
+                    self._unsent = self._unsent[sock.send(self._unsent) :]
+            is_ready = self._wait(sock.fileno(), _CONNECT_EVERY if self._unsent else _LOOK_EVERY)
+            if not is_ready or sock is not self._socket:
+                return False
             if more := sock.recv(1 << 16):
                 self._unread += more
-                return
+                return True
         self._hang_up()
-        self._start_daemon_at = time.monotonic() + starter.RESTART_AFTER * bool(self.record)
+        if self.record:
+            self._starter.hold_off()
+        return False
 
     def _hang_up(self) -> None:
         if self._socket:
             self._socket.close()
-        self._socket, self._unread = None, b""
+        self._socket, self._unsent, self._unread = None, b"", b""
 
     def _start_daemon_if_due(self) -> None:
-        """Before the run has begun, a folder in which that fails is given up at once."""
+        """Start a daemon. Before the run has begun, a folder in which that fails is given up."""
         folder, has_begun = self._tree.state_dir, bool(self.record)
-        if self._daemon and self._daemon.returncode is None:
-            return
-        if self._daemon and self._daemon.returncode > 0 and not has_begun:
-            raise Unreachable(starter.last_diagnostic(folder))
-        if time.monotonic() < self._start_daemon_at:
-            return
         try:
-            if not has_begun and folder.exists() and shutil.disk_usage(folder).free < LEAST_ROOM:
-                raise OSError(0, "its disk is full")
-            self._daemon = starter.start_daemon(folder, resuming=has_begun)
-        except OSError as error:
+            if not has_begun and _is_full(folder):
+                raise CannotStart(f"cannot use {folder}: its disk is full")
+            if daemon := self._starter.start_if_due(resuming=has_begun):
+                self._tree.note_helper(daemon)
+        except CannotStart as error:
             if not has_begun:
-                raise Unreachable(f"cannot use {folder}: {error.strerror}") from None
-        if self._daemon and self._daemon.returncode is None:
-            self._tree.note_helper(self._daemon)
-            self._start_daemon_at = time.monotonic() + starter.RESTART_AFTER
+                raise Unreachable(str(error)) from None
 
     def _rouse(self, sock: socket.socket, number: int) -> None:
-        """Its state is safe on disk. But the peer may be systemd, holding the socket for it."""
+        """Signal a silent daemon, whose state is safe on disk. The peer may be systemd instead."""
         if holds(pid := peer_of(sock).pid, self._tree.state_dir):
             kernel.send(pid, number)
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < LEAST_ROOM
+    return False

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from hydrad.agents.launching import Needs
 from hydrad.budget.limits import flags_of
-from hydrad.budget.run import needs_hooks
-from hydrad.budget.words import why_over
 from hydrad.protocol import Message
 from hydrad.protocol.records import RunLimits
+from hydrad.runs.endings import Exit, ending_of
+from hydrad.runs.run import needs_hooks
 from hydrad.system.files import as_text
 
-STOPPED = 121
-STOPPED_AT, COUNTER, DEADLINE, UNGOVERNED, NOT_RUNNABLE, NOT_FOUND = 122, 123, 124, 125, 126, 127
+NOT_RUNNABLE, NOT_FOUND = 126, 127  # exit statuses, as in a shell
 
 
 class Plan(NamedTuple):
@@ -32,16 +31,16 @@ class Plan(NamedTuple):
 
     @property
     def has_budget(self) -> bool:
-        """One of its own, that needs hooks."""
+        """Whether it has a limit of its own that needs hooks."""
         return needs_hooks(self.limits, self.stop_at)
 
     @property
     def needs(self) -> Needs:
-        """Its own, and those of the run that it is part of."""
+        """What its agents must provide, for it and for the run that it is part of."""
         return Needs.inherited(os.environ, flags_of(self.limits, self.stop_at, self.advise))
 
     def why_nothing_counted(self, record: Message) -> str | None:
-        """Of a script that called no hook and was charged nothing. None if no limit minds that."""
+        """Explain a script that called no hook and was charged nothing; None if no limit minds."""
         if not record["sessions"]:
             return f"{self.program} started no agent that hydrad knows" if self.has_budget else None
         if needs_hooks(self.limits, None):  # `stop_at` has looked at each `record`
@@ -62,18 +61,14 @@ class Outcome(NamedTuple):
     def with_notes(self, notes: Sequence[str]) -> "Outcome":
         return self._replace(why="; ".join([self.why, *notes]))
 
+    def as_exit(self, is_stopped: bool) -> Exit:
+        """Return what the daemon is told. `is_stopped` means that a signal has ended the run."""
+        return Exit(self.status, self.why, "stopped" if is_stopped else None)
+
 
 def judge(record: Message, timed_out: bool, otherwise: Outcome) -> Outcome:
-    """A limit that was reached outranks whatever else ended the command."""
-    if timed_out and not why_over(record):
-        record = record | {"exceeded": "deadline"}
-    if (why := why_over(record)) is None:
-        return otherwise
-    if record["exceeded"]:
-        return Outcome(DEADLINE if record["exceeded"] == "deadline" else COUNTER, why)
-    return Outcome(
-        {"user": STOPPED, "stop_at": STOPPED_AT, "parent": COUNTER}.get(
-            record["stopped"], UNGOVERNED
-        ),
-        why,
-    )
+    """Return a run's outcome. A reason to stop outranks whatever else ended the command."""
+    ending = ending_of(record)
+    if ending is None and timed_out:
+        ending = ending_of(record | {"exceeded": "deadline"})
+    return Outcome(ending.status, ending.words) if ending else otherwise

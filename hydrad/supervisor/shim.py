@@ -11,10 +11,11 @@ from hydrad.agents.headless import Invocation
 from hydrad.agents.launching import Needs
 from hydrad.errors import CannotGovern
 from hydrad.protocol.display import printable
+from hydrad.runs.endings import UNGOVERNED
 from hydrad.supervisor import kernel, programs
 from hydrad.supervisor.equip import callers_environment, equip
 from hydrad.supervisor.host import hosts
-from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE, UNGOVERNED
+from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE
 from hydrad.supervisor.strays import tell_of_refusal
 from hydrad.supervisor.tree import execute
 

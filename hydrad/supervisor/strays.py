@@ -66,7 +66,7 @@ class Strays:
         launcher, env = programs.LAUNCHERS[agent], environment_of(pid)
         host, origin = self._host_for(agent, env), _origin(pid, agent, env)
         try:
-            host.cwd = os.readlink(f"/proc/{pid}/cwd")
+            host.work_in(os.readlink(f"/proc/{pid}/cwd"))
             file = os.path.join(host.cwd, argv[0]) if "/" in argv[0] else f"/proc/{pid}/exe"
             argv = [os.path.realpath(file), *argv[1:]]
         except FileNotFoundError:
@@ -96,7 +96,11 @@ class Strays:
         if self._climb(theirs) not in (self._link.run, None):
             with suppress(HydradError):
                 daemon = Client(env.get("HYDRAD_SOCKET") or self._link.path, timeout=ASK_PATIENCE)
-                self._parents |= {x["run"]: x["parent"] for x in daemon.request("run.list")["runs"]}
+                runs = daemon.request("run.list")["runs"]
+                self._parents |= {
+                    x["name"]: x["run"] for x in runs if x["name"]
+                }  # as in HYDRAD_RUN
+                self._parents |= {x["run"]: x["parent"] for x in runs}
         if (top := self._climb(theirs)) is None:
             raise CannotGovern(
                 f"it is in {theirs}, which is no part of this run; "

@@ -84,6 +84,9 @@ class Tree:
         code = os.read(self._failure, 1)
         return OSError(code[0], os.strerror(code[0])) if code else None
 
+    def use_state_dir(self, state_dir: Path) -> None:
+        self.state_dir = state_dir
+
     def note_helper(self, process: subprocess.Popen[bytes]) -> None:
         """Its `returncode` is set when it is reaped here."""
         self._helpers[process.pid] = process

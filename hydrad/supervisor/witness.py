@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import NoReturn
 
 from hydrad.config import paths
+from hydrad.runs.endings import UNGOVERNED
 from hydrad.supervisor import kernel
 from hydrad.supervisor.keeper import Keeper
-from hydrad.supervisor.plan import UNGOVERNED, Outcome, Plan
+from hydrad.supervisor.plan import Outcome, Plan
 from hydrad.supervisor.relay import TO_THE_GROUP, Relay
 from hydrad.supervisor.tree import Tree
 

@@ -43,8 +43,6 @@ class Health:
         self.incidents: Counter[Code] = Counter()
         self.skipped_lines = 0
         self.last_skipped: str | None = None
-        self.dropped_subscribers = 0
-        self.unlogged_events = 0
         self._problems: dict[tuple[Code, str], Problem] = {}
 
     @property

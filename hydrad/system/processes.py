@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 _CREDENTIALS = struct.Struct("iII")
@@ -51,6 +52,19 @@ class Stat(NamedTuple):
 class Peer(NamedTuple):
     pid: int  # 0 if it is outside our pid namespace
     uid: int
+
+
+@cache
+def boot_id() -> str | None:
+    """Return what tells this boot of the machine from any other."""
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+    return None
+
+
+def process_from(stored: tuple[int, int], boot: str | None) -> Process:
+    """Return a stored process. One from another boot is gone, whatever has its numbers now."""
+    return Process(*stored) if boot in (None, boot_id()) else Process(stored[0], started=-1)
 
 
 def stat_of(pid: int) -> Stat | None:
@@ -112,11 +126,6 @@ def environment_of(pid: int) -> dict[str, str]:
 
 def is_shell(process: Process) -> bool:
     return any(os.path.basename(name) in _SHELLS for name in arguments_of(process.pid)[:1])
-
-
-def caller_of(pid: int) -> Process | None:
-    """The process that started this one, be it through a shell."""
-    return next((process for process in ancestors_of(pid) if not is_shell(process)), None)
 
 
 def program_names(pid: int) -> set[str]:

@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from hydrad.budget.run import Run
 from hydrad.client import RequestError
 from hydrad.protocol import encode
-from hydrad.store import history
+from hydrad.store import runlog
 from hydrad.system.times import Now
 from tests.rig.commands import Running
 from tests.rig.home import eventually, put
+from tests.rig.runs import new_run
 
 
 def runs(home, *arguments):
@@ -29,7 +29,7 @@ def sleeping(home, name, *flags):
 
 
 def ended(number, time="2027-01-02T00:00:00.000Z", kind="run_ended"):
-    record = Run(f"run-{number}", {}, 0).record(Now(0, 1))
+    record = new_run(id=f"run-{number}").record(Now(0, 1))
     return encode({"type": kind, "time": time, **record})
 
 
@@ -130,16 +130,15 @@ def test_the_runs_in_an_earlier_releases_log_enter_the_history(home):
 
 
 def test_the_history_keeps_the_latest_runs_through_a_torn_line_and_rotations(home, monkeypatch):
-    monkeypatch.setattr(history, "KEPT", 5)
+    monkeypatch.setattr(runlog, "KEPT", 5)
     put(home.state / "runs.jsonl", ended(0)[:30])
     for number in range(1, 14):
-        store = history.History(home.state)
+        store = runlog.RunLog(home.state)
         store.add([ended(number), b'{"type":"mode"}\n'])
         store.write()
-        held = [event["run"] for event in history.latest_first(home.state)]
+        held = [event["run"] for event in runlog.last_events(home.state)]
         assert held[:5] == [f"run-{n}" for n in range(number, max(number - 5, 0), -1)]
         assert len(held) <= 10
-    assert [x["run"] for x in history.latest_first(home.state, holding=b'"run-12"')] == ["run-12"]
 
 
 def test_a_clock_that_was_set_back_hides_no_run(home):

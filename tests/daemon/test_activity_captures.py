@@ -109,7 +109,9 @@ def test_the_status_line_tells_of_quota(daemon):
     payload["rate_limits"]["seven_day"]["resets_at"] = resets_at - 1200
     daemon.hook(payload | {"transcript_path": str(daemon.projects / "p/s.jsonl")}, "statusline")
     window = {"agent": "claude-code", "window": "five_hour", "used_pct": 23.5}
-    assert daemon.client.status()["quota"] == [window | {"resets_at": to_text(resets_at)}]
+    [quota] = daemon.client.status()["quota"]
+    assert quota.pop("seen_at") <= to_text(time.time())
+    assert quota == window | {"account": f"{daemon.path}/.claude", "resets_at": to_text(resets_at)}
     assert "claude-code five_hour 24%, resets in 10m" in daemon.run("hydrad", "status").stdout
     daemon.stop()
     daemon.serve()

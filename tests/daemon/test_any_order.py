@@ -1,7 +1,6 @@
 """Calls, hooks, ticks, restarts and file changes in any order, on a clock that the test moves."""
 
 import asyncio
-import json
 import os
 import shutil
 import time
@@ -62,12 +61,11 @@ class World:
 
     async def hook(self, event):
         told = {"session_id": "s", "transcript_path": str(self.path), "hook_event_name": event}
-        payload = json.dumps(told).encode()
-        await self.daemon.governor.hooks.answer({"op": "hook", "size": 0}, payload, {}, 0)
+        await self.daemon.hook(told)
 
     async def tick(self, seconds):
         self._pass(seconds)
-        await self.daemon.governor.tick()
+        await self.daemon.daemon.tick()
 
     async def restart(self, history, saves, loses_store):
         if saves:
@@ -128,7 +126,9 @@ class World:
 
 def test_every_chain_is_unbroken_and_history_is_never_news(home, monkeypatch):
     put(home.settings, f"idle_timeout: {IDLE}s")
-    monkeypatch.setattr("hydrad.daemon.governor.SUSPENDED", IDLE)  # so that only long ticks are
+    monkeypatch.setattr(
+        "hydrad.daemon.reading.reader.SUSPENDED", IDLE
+    )  # so that only long ticks are
 
     @settings(max_examples=100)
     @given(st.lists(STEPS, min_size=4, max_size=20))

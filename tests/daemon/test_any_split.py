@@ -53,7 +53,7 @@ def test_any_split_with_restarts_anywhere_ends_as_one_replay(home, data, writes)
             if then in ("stop", "kill"):
                 daemon.kill()
                 await daemon.start()
-        with closing(daemon.governor):
+        with closing(daemon.daemon):
             return daemon.sessions()
 
     [record] = anyio.run(follow)

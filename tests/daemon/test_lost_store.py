@@ -7,20 +7,20 @@ import pytest
 
 class Supervisor:
     def __init__(self, home, run, parent=None):
-        self._home, self.heard, self.accounts = home, None, {}
+        self._home, self.heard, self.notes = home, None, {}
         self._facts = {"run": run, "parent": parent, "limits": {"max_tokens": 10**6}, "elapsed": 0}
         self.connect()
 
     def connect(self):
         self._connection = self._home.connect()
-        known = {"last_record": self.heard, "accounts": self.accounts}
-        self._connection.send({"op": "run.supervise", **self._facts, **known})
+        self._connection.send({"op": "run.hand_back", "notes": list(self.notes.values())})
+        self._connection.send({"op": "run.supervise", **self._facts, "last_record": self.heard})
         self.hear()
 
     def hear(self, tokens=0):
         while True:
             self.heard = self._connection.next()
-            self.accounts |= self.heard.pop("accounts")
+            self.notes |= self.heard.pop("notes")
             if self.heard["counters"]["tokens"] >= tokens:
                 return
 

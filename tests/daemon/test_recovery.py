@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from hydrad.store.database import Database
+from hydrad.store.schema import TABLES
 from tests.rig.commands import Running
 from tests.rig.home import FIXTURES, eventually, put, unbroken_chains
 from tests.rig.in_process import InProcess
@@ -21,17 +22,12 @@ def log_an_unknown_event(home):
     return event
 
 
-def mistype(home, kind, name, *keys):
+def mistype(home, table, id, column, path=None):
+    value = f"json_set({column}, '$.{path}', 'many')" if path else "'many'"
     with closing(sqlite3.connect(home.state / "state.db")) as database, database:
-        where = "WHERE kind = ? AND key = ? AND part = ''", (kind, name.encode())
-        [(value,)] = database.execute(f"SELECT value FROM entries {where[0]}", where[1])
-        entry = place = json.loads(value)
-        for key in keys[:-1]:
-            place = place[key]
-        place[keys[-1]] = "many"
-        database.execute(
-            f"UPDATE entries SET value = ? {where[0]}", (json.dumps(entry).encode(), *where[1])
-        )
+        assert database.execute(
+            f"UPDATE {table} SET {column} = {value} WHERE id = ?", [id]
+        ).rowcount
 
 
 @pytest.mark.parametrize("loses_store", [False, True])
@@ -58,7 +54,7 @@ def test_a_mistyped_session_is_reported_and_goes_on_from_the_log(daemon, keys):
     daemon.client.run_charge(run, steps=2)
     daemon.flip()
     daemon.stop()
-    mistype(daemon, "session", "s", *keys)
+    mistype(daemon, "sessions", "s", *keys)
     daemon.serve()
     daemon.flip()
     assert daemon.client.run_charge(run)["counters"]["steps"] == 2
@@ -69,7 +65,7 @@ def test_a_mistyped_session_is_reported_and_goes_on_from_the_log(daemon, keys):
 def test_a_mistyped_run_ends_and_the_others_go_on(daemon):
     lost, kept = (daemon.client.run_start(max_steps=5)["run"] for _ in range(2))
     daemon.stop()
-    mistype(daemon, "run", lost, "record", "counters", "steps")
+    mistype(daemon, "open_runs", lost, "record", "counters.steps")
     daemon.serve()
     [ended] = eventually(lambda: daemon.events("run_ended"))
     assert (ended["run"], lost in daemon.health()["problems"][0]) == (lost, True)
@@ -108,17 +104,22 @@ def watch_writes(monkeypatch, before_write):
     monkeypatch.setattr(Database, "write", watched)
 
 
+def rows_in(changes):
+    return {(table.name, table.key_of(row)[0]) for table in TABLES for row in changes.rows(table)}
+
+
 async def test_only_what_changed_is_written(home, monkeypatch):
     daemon, written = await started(home, sessions=50), set()
-    watch_writes(monkeypatch, written.update)
-    await daemon.governor.tick()
+    watch_writes(monkeypatch, lambda changes: written.update(rows_in(changes)))
+    await daemon.daemon.tick()
     await daemon.save()
     assert written == set()
     append(home.projects / "p/s7.jsonl", call(21_000))
     await daemon.read_everything()
     await daemon.save()
     daemon.kill()
-    assert {key.name for key in written if key.kind != "model"} == {"s7"}
+    assert {key for table, key in written if table in ("sessions", "streams")} == {"s7", b"s7"}
+    assert len(written) == 5  # also its charge, its model, and the rows that it has seen
 
 
 async def test_a_kill_while_a_lost_store_is_rebuilt_breaks_no_chain(home, monkeypatch):

@@ -1,12 +1,13 @@
 """From a write on disk to a subscriber, through a real daemon process."""
 
 import signal
+import sqlite3
 import time
 from contextlib import closing
 
 import pytest
 
-from hydrad.store.database import Database
+from hydrad.store.schema import TABLES
 from tests.rig.home import eventually, links, put, unbroken_chains
 from tests.rig.transcripts import append, boundary, call, lines, prompt
 
@@ -129,8 +130,9 @@ def test_an_idle_session_ends_is_forgotten_and_wakes_into_a_new_chain(home):
     assert links([events.next()]) == [(None, "compact")]
     events.until(type="ended")
     home.stop()
-    with closing(Database(home.state / "state.db")) as store:
-        assert {key.kind for key, _ in store.read()} == {"position", "model"}
+    with closing(sqlite3.connect(home.state / "state.db")) as database:
+        used = {x.name for x in TABLES if database.execute(f"SELECT * FROM {x.name}").fetchone()}
+    assert used == {"position", "models", "charges", "spenders", "products"}
 
 
 def test_every_call_updates_its_models_snapshot(daemon):

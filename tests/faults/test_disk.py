@@ -197,7 +197,7 @@ def test_the_file_that_names_the_format_is_written_again(stopped, damage):
     marker.unlink() if damage is None else marker.write_text(damage)
     assert goes_on(stopped) == ""
     stopped.stop()
-    assert json.loads(marker.read_text()) == {"version": 2}
+    assert json.loads(marker.read_text()) == {"version": 3}
 
 
 def test_a_checkpoint_from_a_newer_version_is_refused_untouched(stopped):

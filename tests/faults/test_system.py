@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hydrad.store.database import FOLD_AFTER
+from hydrad.store.database import CHECKPOINT_AFTER
 from tests.rig.clients import require
 from tests.rig.home import eventually, links, put, unbroken_chains
 from tests.rig.transcripts import append, call
@@ -149,7 +149,7 @@ def test_a_peer_of_another_uid_is_refused_even_if_the_socket_is_opened_up(daemon
     assert json.loads(done.stdout)["code"] == "forbidden"
 
 
-KEPT_OF_A_RUN = 3000  # bytes, on purpose, for the latest 10,000 or so
+KEPT_OF_A_RUN, KEPT_OF_A_SESSION = 3000, 400  # bytes, on purpose: its history, and its charges
 
 
 @pytest.mark.parametrize(
@@ -174,12 +174,12 @@ def test_sessions_come_and_go_in_flat_memory_descriptors_and_disk(home, sessions
         if number % (sessions // 10) == 0:
             with suppress(FileNotFoundError):  # a rotation
                 disk = sum(path.stat().st_size for path in home.state.iterdir())
-                disk -= number // 5 * KEPT_OF_A_RUN
+                disk -= number // 5 * KEPT_OF_A_RUN + number * KEPT_OF_A_SESSION
                 samples.append((process.memory_info().rss, process.num_fds(), disk))
     eventually(lambda: not home.client.status()["sessions"])
     print(
         *(
-            f"{rss >> 10} kB, {fds} descriptors, {disk >> 10} kB on disk, runs aside"
+            f"{rss >> 10} kB, {fds} descriptors, {disk >> 10} kB on disk, history aside"
             for rss, fds, disk in samples
         ),
         sep="\n",
@@ -187,6 +187,8 @@ def test_sessions_come_and_go_in_flat_memory_descriptors_and_disk(home, sessions
     memory, descriptors, disk = zip(*samples[3:], strict=True)
     assert memory[-1] - memory[0] < 4 << 20
     assert max(descriptors) < 25
-    assert max(disk) < 2 * FOLD_AFTER + (2 << 20)  # the most that its log may keep, and the rest
+    assert max(disk) < 2 * CHECKPOINT_AFTER + (
+        2 << 20
+    )  # the most that its log may keep, and the rest
     assert home.health()["ok"]
     assert home.client.status()["seq"] >= 2 * sessions

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from hydrad.budget.handoff import NOTE_STEPS
+from hydrad.runs.run import NOTE_STEPS
 from tests.rig.api import Step
 from tests.rig.clients import MARK, bash, claude
 from tests.rig.home import eventually

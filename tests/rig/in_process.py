@@ -1,6 +1,8 @@
 """The daemon's parts in this process, for tests that need thousands of restarts."""
 
-from hydrad.daemon.governor import Governor
+import json
+
+from hydrad.daemon.daemon import Daemon
 from hydrad.protocol.events import Filter
 
 
@@ -12,21 +14,26 @@ class InProcess:
         home.state.mkdir(parents=True, exist_ok=True)
 
     async def start(self):
-        self.governor = Governor(self._home.state)
-        await self.governor.start()
+        self.daemon = Daemon(self._home.state)
+        self.engine = self.daemon.engine
+        await self.daemon.start()
 
     async def read_everything(self):
-        await self.governor.discovery.sweep()
-        for tracked in list(self.governor.sessions.tracked.values()):
-            await self.governor.follower.catch_up(tracked)
-        self.governor.ledger.commit()
+        await self.daemon.reader.discovery.sweep()
+        for stream in list(self.engine.streams):
+            await self.daemon.reader.follower.catch_up_stream(stream)
+        self.daemon.saver.retry()
+
+    async def hook(self, payload, **header):
+        request = {"op": "hook", "size": 0, **header}
+        return await self.daemon.gate.answer(request, json.dumps(payload).encode(), {}, 0)
 
     def sessions(self):
-        return self.governor.status(Filter())["sessions"]
+        return self.daemon.status(Filter())["sessions"]
 
     async def save(self):
-        await self.governor.ledger.save_all()
+        await self.daemon.save()
 
     def kill(self):
         """Whatever was waiting to be stored is lost."""
-        self.governor.close()
+        self.daemon.close()

@@ -2,8 +2,7 @@
 
 import pytest
 
-from hydrad.sessions.observations import Stated
-from hydrad.sessions.side_calls import SideCalls, Subagents
+from hydrad.spend.side_calls import ClientTotal, SideCalls, Subagents
 from tests.rig.home import put
 from tests.rig.replay import final, replay_file
 from tests.rig.transcripts import SONNET, append, boundary, call, prompt
@@ -67,14 +66,13 @@ def test_a_subagents_compaction_counts_once_with_its_parent(home, models, expect
     assert (side_usd(main), side_usd(subagent)) == (expected, 0)
 
 
-def test_a_run_gets_back_a_subagents_guess_once_and_for_good():
-    side = SideCalls()
-    side.take_total(Stated(1.25, "1", 1), "2", own=0.5, first_at="1")
-    side.settle(Subagents(usd=0.5, replaced=2))
-    assert (side.usd, side.charged) == (0.25, 0.25 - 2)
-    side.take_total(Stated(9, "1", 2), "3", own=0.5, first_at="1")
-    side.settle(Subagents(usd=0.75, replaced=3, has_clients_prices=False))
-    assert (side.usd, side.charged) == (0.25 + 1, 0.25 - 2)
+def test_a_correction_takes_back_a_subagents_estimate_once_and_for_good():
+    side = SideCalls("claude", rows_usd=0.5, first_row_at="1")
+    side.take_total(ClientTotal(1.25, "1", 1, True), "2")
+    assert side.settle(Subagents(usd=0.5, estimated=2), "s", 2).amount.usd == 0.25 - 2
+    side.take_total(ClientTotal(9, "1", 2, True), "3")
+    mispriced = Subagents(usd=0.75, estimated=3, has_clients_prices=False)
+    assert side.settle(mispriced, "s", 3).amount.usd == 0.25 - 2
 
 
 @pytest.mark.parametrize(("parent", "expected"), [("p", 0.01), ("gone", GUESS), ("../x/p", GUESS)])

@@ -74,7 +74,7 @@ def test_any_split_of_the_files_with_restarts_anywhere_gives_the_same_totals(hom
             if then != "on":
                 daemon.kill()
                 await daemon.start()
-        with closing(daemon.governor):
+        with closing(daemon.daemon):
             return daemon.sessions()
 
     assert totals(anyio.run(follow)) == replayed(folder)

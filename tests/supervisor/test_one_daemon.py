@@ -96,13 +96,13 @@ async def test_a_charge_is_not_on_disk_while_the_sync_fails(home, monkeypatch):
         raise OSError(errno.EIO, "Input/output error")
 
     await (daemon := InProcess(home)).start()
-    governor = daemon.governor
-    governor.runs.start({"limits": {"max_steps": 1}}, 0, clock.now())
+    engine, saver = daemon.engine, daemon.daemon.saver
+    engine.runs.start({"limits": {"max_steps": 1}}, 0, clock.now())
     with monkeypatch.context() as broken:
         broken.setattr(os, "fdatasync", fail)
-        broken.setattr(governor.store, "fold", fail)
-        assert not await governor.ledger.on_disk(0)
-    assert await governor.ledger.on_disk(60)
+        broken.setattr(engine.store.database, "checkpoint", fail)
+        assert not await saver.on_disk(0)
+    assert await saver.on_disk(60)
     daemon.kill()
 
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hydrad.daemon.tracked import restore_evidence, store_evidence
+from hydrad.daemon.sessions.tracked import restore_evidence, store_evidence
 from hydrad.sessions.clues import Ceiling, Clue, Named, Shown, Size, Trigger, Window
 from hydrad.sessions.evidence import CHOICE_LASTS, MAX_CLUES, Evidence, is_placeholder
-from hydrad.store.formats import StoredEvidence
+from hydrad.store.tables.sessions import StoredEvidence
 from hydrad.windows.choose import choose
 
 TRIGGER = Trigger(reserve=20_000, margin=13_000)

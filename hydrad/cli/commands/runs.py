@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import click
-import orjson
 
 from hydrad.cli.options import DURATION, json_option
 from hydrad.cli.render.runs import details, table
@@ -16,11 +15,10 @@ from hydrad.config import paths
 from hydrad.errors import HydradError
 from hydrad.protocol import encode
 from hydrad.protocol.display import Record
-from hydrad.protocol.events import record_in
 from hydrad.store import history
 from hydrad.system.times import to_text
 
-DAEMON_PATIENCE = 2.0  # the history alone is nearly as good
+DAEMON_TIMEOUT = 2.0  # the history alone is nearly as good
 
 
 @click.command()
@@ -39,7 +37,7 @@ def runs(client: Client, run: str | None, since: float | None, as_json: bool) ->
       hydrad runs port-tests
     """
     after = "" if since is None else to_text(max(time.time() - since, 0))
-    found = _of_fleet(client, after) if client.nats else _of_this_machine(client, after, run)
+    found = _of_fleet(client, after) if client.nats else _of_this_machine(after, run)
     found.sort(key=lambda record: record["started_at"] or record.get("time", ""))
     if run is not None:
         found = [_one(found, run)]
@@ -51,14 +49,12 @@ def runs(client: Client, run: str | None, since: float | None, as_json: bool) ->
         click.echo(table(found) if found else "No runs.")
 
 
-def _of_this_machine(client: Client, after: str, run: str | None) -> list[Record]:
+def _of_this_machine(after: str, run: str | None) -> list[Record]:
     live: list[Record] | None = None
-    client.timeout = DAEMON_PATIENCE
     with suppress(HydradError):  # first, so that a run which ends meanwhile is not missed
-        live = client.request("run.list")["runs"]
-    holding = orjson.dumps(run) if run and run.isascii() else b""
+        live = Client(timeout=DAEMON_TIMEOUT).request("run.list")["runs"]
     try:
-        return _merged(live, history.latest_first(paths.state_dir(), after, holding))
+        return _merged(live, history.runs_in(paths.state_dir(), after, run))
     except OSError as error:
         raise HydradError(f"{error.filename} cannot be read: {error.strerror}") from None
 
@@ -70,20 +66,19 @@ def _of_fleet(client: Client, after: str) -> list[Record]:
     return _merged(client.status()["runs"], blocking.ended_runs(view, after))
 
 
-def _merged(live: Iterable[Record] | None, events: Iterable[Record]) -> list[Record]:
-    """`events` has one for each run. `live` is None if no daemon answers."""
+def _merged(live: Iterable[Record] | None, stored: Iterable[Record]) -> list[Record]:
+    """Return one record for each run. `live` is None if no daemon answers."""
     by_id = {(record.get("host"), record["run"]): record for record in live or ()}
-    for event in events:
-        if event["type"] == "run_ended":
-            by_id[event.get("host"), event["run"]] = event
+    for record in stored:
+        if record.get("type") == "run_ended":
+            by_id[record.get("host"), record["run"]] = record
         else:
-            more = {"started_at": event["started_at"] or event["time"], "lost": live is None}
-            by_id.setdefault((None, event["run"]), record_in(event) | more)
+            by_id.setdefault((None, record["run"]), {**record, "lost": live is None})
     return list(by_id.values())
 
 
 def _one(found: list[Record], given: str) -> Record:
-    """A name may be used night after night, and then means the latest."""
+    """Return the run with this id or name. A name that is used again means the latest."""
     matches = [record for record in found if given in (record["run"], record["name"])]
     live = [x for x in matches if x.get("type") != "run_ended" and not x.get("lost")]
     if len(live) > 1:

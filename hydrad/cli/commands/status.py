@@ -5,12 +5,13 @@ import time
 
 import click
 
-from hydrad.budget.words import spent, why_over
+from hydrad.budget.words import spent
 from hydrad.cli.options import json_option, session_option
 from hydrad.cli.target import full_id, source_option
 from hydrad.client import Client
 from hydrad.errors import HydradError
 from hydrad.protocol import display, encode
+from hydrad.runs.endings import why_over
 
 
 @click.command()
@@ -46,7 +47,7 @@ def status(client: Client, as_json: bool, session: str | None) -> None:
         click.echo(display.printable(f"{name}: {spent(run)}{notes}"))
     for quota in reply.get("quota", ()):  # an earlier release's daemon has none
         where = f" on {display.printable(quota['host'])}" if "host" in quota else ""
-        click.echo(f"quota{where}: {display.quota(quota, time.time())}")
+        click.echo(f"quota{where}: {display.quota(quota, reply['quota'], time.time())}")
     if hosts := reply.get("hosts"):
         click.echo(f"{len(hosts)} host(s), {sum(host['lost'] for host in hosts)} lost.")
     for problem in reply["health"]["problems"]:

@@ -41,10 +41,14 @@ def stop(run: str) -> None:
 
 
 def _has_ended(run: str) -> bool:
-    """A daemon that was started on demand leaves with its last run, and could not say so."""
+    """Ask the daemon, or else the store.
+
+    One that was started on demand leaves with its last run.
+    """
     with suppress(DaemonUnavailable):
         return all(live["run"] != run for live in Client().request("run.list")["runs"])
     with suppress(OSError):
-        events = history.latest_first(paths.state_dir(), holding=run.encode())
-        return next((x["type"] == "run_ended" for x in events if x["run"] == run), True)
+        return all(
+            x.get("type") == "run_ended" for x in history.runs_in(paths.state_dir(), run=run)
+        )
     return True

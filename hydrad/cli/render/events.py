@@ -2,7 +2,7 @@
 
 import click
 
-from hydrad.budget.words import spent, why_over
+from hydrad.budget.words import spent
 from hydrad.protocol.display import (
     ACTIVITY_COLOURS,
     MODE_COLOURS,
@@ -15,6 +15,7 @@ from hydrad.protocol.display import (
     tokens,
 )
 from hydrad.protocol.events import HOST_TYPES, SHAPES
+from hydrad.runs.endings import why_over
 
 
 def tell(news: str) -> None:

@@ -9,9 +9,10 @@ from functools import lru_cache
 
 import click
 
-from hydrad.budget.words import spent, why_over
+from hydrad.budget.words import spent
 from hydrad.protocol import display
 from hydrad.protocol.display import Record, printable
+from hydrad.runs.endings import why_over
 
 _TITLES = "RUN", "OUTCOME", "COST", "TIME", "PEAK", "STARTED", "FOLDER"
 _RIGHT = "COST", "TIME", "PEAK"
@@ -49,7 +50,7 @@ def table(runs: Sequence[Record]) -> str:
 
 
 def details(run: Record) -> str:
-    why = _NO_DAEMON if _is_unattended(run) else run.get("why") or why_over(run)
+    why = run.get("why") or (_NO_DAEMON if _is_unattended(run) else why_over(run))
     facts = {
         "Run": f"{run['name']} ({run['run']})" if run["name"] else run["run"],
         "Host": run.get("host"),
@@ -62,7 +63,7 @@ def details(run: Record) -> str:
         "Context": run["peak_pct"] is not None and f"{run['peak_pct']}% at its peak",
         "Hand-offs": run["handoffs"] and str(run["handoffs"]),
         "Sessions": " ".join(run["sessions"]),
-        "Resume": run.get("type") == "run_ended" and how_to_resume(run),
+        "Resume": "why" in run and how_to_resume(run),
     }
     return "\n".join(f"{title:<11}{printable(fact)}" for title, fact in facts.items() if fact)
 
@@ -95,7 +96,7 @@ def _outcome(run: Record) -> str:
     if run.get("type") == "run_ended":
         return printable(run.get("outcome") or "ended")
     if _is_unattended(run):
-        return "unknown"
+        return printable(run.get("outcome") or "unknown")
     state = "host lost" if run.get("lost") else "ending" if why_over(run) else run["activity"]
     return printable(f"live: {state}") if state else "live"
 

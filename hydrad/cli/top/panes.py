@@ -29,7 +29,11 @@ def header(board: Board, needy: int, width: int) -> list[str]:
         if modes[mode]:
             parts.append(click.style(f"{modes[mode]} {mode}", fg=MODE_COLOURS.get(mode)))
     fullest_first = sorted(board.quota, key=lambda quota: -quota["used_pct"])
-    quotas = [_fitted(["quota", *map(_quota, fullest_first)], width)] if board.quota else []
+    quotas = (
+        [_fitted(["quota", *(_quota(x, board.quota) for x in fullest_first)], width)]
+        if board.quota
+        else []
+    )
     return [_fitted(parts, width), *quotas, *_warnings(board)[:2]]
 
 
@@ -73,8 +77,8 @@ def _beside(chart: Sequence[str], facts: Sequence[str]) -> list[str]:
     return [f"{bars}  {printable(fact)}" for bars, fact in zip(chart, [*facts, ""], strict=True)]
 
 
-def _quota(record: Record) -> str:
-    words = display.quota(record, time.time())
+def _quota(record: Record, others: list[Record]) -> str:
+    words = display.quota(record, others, time.time())
     return click.style(words, fg="yellow") if record["used_pct"] >= MUCH_OF_A_QUOTA else words
 
 

@@ -1,0 +1,49 @@
+"""Telling which process is an agent's client."""
+
+from typing import NamedTuple
+
+from hydrad.agents.interface import Agent
+from hydrad.system.processes import (
+    Process,
+    ancestors_of,
+    arguments_of,
+    is_shell,
+    parent_of,
+    program_names,
+)
+
+
+class Client(NamedTuple):
+    """The process behind a session."""
+
+    process: Process
+    is_agent: bool  # if not, it only calls the hooks, and its end says nothing of the session
+
+
+def is_client(agent: Agent, pid: int) -> bool:
+    """Tell whether a process runs an agent's program, or one of its inner scripts."""
+    programs = agent.launcher.programs if agent.launcher else ()
+    scripts = agent.dialect.callers if agent.dialect else ()
+    return not program_names(pid).isdisjoint((*programs, *scripts))
+
+
+def client_behind(agent: Agent, hook: int) -> Client | None:
+    """Return the process that has started a hook, be it through shells.
+
+    That is the agent's client if the first process that is no shell is one. Otherwise it is the
+    nearest that does not just pass on a command: whatever calls the hooks may itself be a script.
+    """
+    nearest = None
+    for process in ancestors_of(hook):
+        if not is_shell(process):
+            is_agent = is_client(agent, process.pid)
+            return Client(process if is_agent else nearest or process, is_agent)
+        if nearest is None and not _only_runs_a_command(process):
+            nearest = process
+    return nearest and Client(nearest, is_agent=False)
+
+
+def _only_runs_a_command(shell: Process) -> bool:
+    """Tell whether a shell was given its command as an argument, or is a subshell."""
+    argv, parent = arguments_of(shell.pid), parent_of(shell.pid)
+    return bool({"-c", "-lc"} & {*argv[1:3]} or (parent and arguments_of(parent.pid) == argv))

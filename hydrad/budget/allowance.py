@@ -1,0 +1,62 @@
+"""An allowance: some limits, and how much of each has been used."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from hydrad.budget.limits import LIMITS, Limit, Rule
+from hydrad.protocol.bounds import LARGEST
+
+
+class Allowance(Struct, gc=False):
+    limits: dict[str, float]  # by their fields' names; only those that it has
+    counters: dict[str, float] = {}
+
+    @property
+    def needs_hooks(self) -> bool:
+        return any(limit.needs_hooks and limit.field in self.limits for limit in LIMITS)
+
+    @property
+    def needs_transcript(self) -> bool:
+        return any(limit.needs_transcript and limit.field in self.limits for limit in LIMITS)
+
+    def maximum(self, limit: Limit) -> float | None:
+        return self.limits.get(limit.field)
+
+    def used(self, limit: Limit) -> float:
+        return self.counters.get(limit.counter, 0)
+
+    def would_pass(self, limit: Limit, amount: float) -> bool:
+        maximum = self.maximum(limit)
+        return maximum is not None and self.used(limit) + amount > maximum
+
+    def set_used(self, limit: Limit, amount: float) -> None:
+        self.counters[limit.counter] = amount
+
+    def extend(self, limit: Limit, amount: float) -> None:
+        self.limits[limit.field] = min(round(self.limits[limit.field] + amount, 9), LARGEST)
+
+
+def charge_all(limit: Limit, charged: Sequence[tuple[Allowance, float]]) -> list[bool]:
+    """Charge each allowance its amount, and return for each whether it stayed within the limit.
+
+    New work that one of them refuses does not happen, so it is counted in none of them.
+    """
+    before = [allowance.used(limit) for allowance, _ in charged]
+    counted = [
+        limit.count(allowance.used(limit), amount, allowance.maximum(limit))
+        for allowance, amount in charged
+    ]
+    totals, fitted = [total for total, _ in counted], [fits for _, fits in counted]
+    if limit.rule in (Rule.GRANT, Rule.PEAK) and not all(fitted):
+        granted = min(total - used for total, used in zip(totals, before, strict=True))
+        totals = [used + granted for used in before]
+    for (allowance, _), total in zip(charged, totals, strict=True):
+        allowance.set_used(limit, total)
+    return fitted
+
+
+def named(limits: Mapping[str, Any] | None) -> dict[str, float]:
+    """Return the limits that are set: one that is None is no limit."""
+    return {name: maximum for name, maximum in (limits or {}).items() if maximum is not None}

@@ -1,0 +1,42 @@
+"""The answer to a hook, from all the budgets that apply to its session."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from hydrad.protocol.hooks import ALLOW, Action, Occasion, Verdict, refusal
+
+_AFTER_TOOLS = Occasion.STEP_ENDED, Occasion.TOOL_RETURNED  # where a client passes advice on
+
+
+class BudgetState(NamedTuple):
+    """How one budget stands, as far as a hook's answer depends on it."""
+
+    why_spent: str | None = None
+    advice: Mapping[str, str] = {}  # facts for the model, each under a topic
+
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    advised: Sequence[str] = ()  # the topics of the advice in it
+
+
+def takes_advice(occasion: Occasion) -> bool:
+    return occasion in _AFTER_TOOLS
+
+
+def answer(occasion: Occasion, budgets: Sequence[BudgetState], advised: Collection[str]) -> Answer:
+    """Refuse if any budget is spent, or else give the advice that the agent has not had yet.
+
+    Advice is plain facts, each given once: words of command make agents give up early.
+    """
+    for budget in budgets:
+        if budget.why_spent:
+            return Answer(refusal(occasion, budget.why_spent))
+    news: dict[str, str] = {}
+    for budget in budgets if takes_advice(occasion) else ():
+        for topic, fact in budget.advice.items():
+            if topic not in advised:
+                news.setdefault(topic, fact)
+    if not news:
+        return Answer(ALLOW)
+    return Answer(Verdict(Action.ADVISE, f"hydrad: {' '.join(news.values())}"), list(news))

@@ -1,0 +1,1 @@
+"""The requests that arrive on the socket, and their replies."""

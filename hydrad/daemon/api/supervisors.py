@@ -1,0 +1,126 @@
+"""The private requests of `hydrad run`, whose supervisor starts a run, follows it and ends it."""
+
+from typing import Any
+
+import anyio
+from msgspec import to_builtins
+
+from hydrad.budget.limits import DEADLINE, flags_of
+from hydrad.daemon.api.runs import check_prices, reply_with
+from hydrad.daemon.daemon import Daemon
+from hydrad.daemon.runs.lost import notes_on
+from hydrad.daemon.runs.open_run import Listener, OpenRun
+from hydrad.protocol import Message, encode, requests
+from hydrad.protocol.requests import Refused
+from hydrad.runs.endings import Exit
+from hydrad.runs.run import Run
+from hydrad.server.connection import Connection
+from hydrad.system import clock
+from hydrad.system.times import Now
+
+HEARTBEAT = 1.0  # seconds; a supervisor that hears nothing takes the daemon for frozen
+MOST_NOTES = 200_000
+
+
+class Supervisor:
+    """One connection from a supervisor."""
+
+    def __init__(self, daemon: Daemon, connection: Connection) -> None:
+        self._daemon, self._connection = daemon, connection
+        self._engine, self._runs = daemon.engine, daemon.engine.runs
+        self._notes: list[Any] = []  # that it has handed back
+
+    def take_notes(self, request: requests.HandBack) -> None:
+        if len(self._notes) > MOST_NOTES:
+            raise Refused("too_large", f"a run cannot be handed back with over {MOST_NOTES} notes")
+        self._notes += request["notes"]
+
+    async def supervise(self, request: requests.Supervise) -> None:
+        """Send the run's record now, at each change, and as a heartbeat; then its last event."""
+        id, connection = request["run"], self._connection
+        if request["last_record"] is None:  # one that has begun goes on, whatever has changed
+            if not request.get("parent") and (outer := self._runs.around(connection.pid)):
+                await connection.send(encode(_inside(outer)))
+                return
+            await check_prices(self._daemon, request)
+        if self._runs.ending_of(id) is None:
+            opened = self._run_for(request, clock.now())
+            listener = opened.listen(self._engine.roster.of_run(id), self._runs.children_of(id))
+            try:
+                while self._runs.is_open(id):
+                    await self._daemon.saver.written()
+                    if self._runs.is_open(id):
+                        await connection.send(encode(_news(opened, listener, clock.now())))
+                    with anyio.move_on_after(HEARTBEAT):
+                        await listener.changed.wait()
+            finally:
+                opened.stop_listening(listener, clock.now())
+        await self._daemon.saver.written()
+        await connection.send(encode(self._runs.ending_of(id)))
+
+    async def finish(self, request: requests.Finish) -> Message:
+        """Return the run's very latest record. With a `status`, end it and return that event."""
+        id, status = request["run"], request.get("status")
+        if ending := self._runs.ending_of(id):
+            return ending
+        opened = self._run_for(request, clock.now())
+        await self._read_all_of(opened)
+        if ending := self._runs.ending_of(id):
+            return ending
+        opened.run.set_elapsed(request["elapsed"], now := clock.now())
+        if request["timed_out"]:
+            opened.run.stop(DEADLINE.name)
+            self._runs.changed(opened, now)
+        if status is None:
+            all_news = Listener(self._engine.roster.of_run(id), self._runs.children_of(id))
+            return _news(opened, all_news, now)
+        self._engine.close_sessions_of(opened, now)
+        cut_off = request.get("interrupted", False)
+        exit = Exit(status, request.get("why"), "stopped" if cut_off else None)
+        event = self._engine.end_run(opened, exit, now)
+        self._engine.process(now)  # which gives the event its `seq`
+        return event
+
+    def _run_for(self, facts: requests.RunFacts, now: Now) -> OpenRun:
+        """Return the supervisor's run: the open one, a new one, or one that it has handed back."""
+        pid = self._connection.pid
+        if opened := self._runs.get(facts["run"]):
+            if facts.get("leg", 0) > opened.run.progress.launch:
+                self._engine.close_sessions_of(opened, now)
+        elif facts["last_record"] is None:
+            opened = self._runs.start_supervised(facts, pid, now)
+        elif self._notes:
+            opened = self._engine.lost_runs.restore(facts, self._notes, now)
+            self._daemon.reader.read_run_again(opened, now)
+        else:
+            raise Refused("run_lost", "the daemon has lost this run, and needs its notes")
+        self._runs.hear_supervisor(opened, facts, pid, now)
+        return opened
+
+    async def _read_all_of(self, opened: OpenRun) -> None:
+        """Read the run's transcripts to their ends, however long that takes."""
+
+        async def show_life() -> None:
+            while True:
+                await anyio.sleep(HEARTBEAT)
+                self._connection.offer_if_open(b" ")  # the reply's JSON may start with spaces
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(show_life)
+            await self._daemon.reader.catch_up_run(opened)
+            tasks.cancel_scope.cancel()
+
+
+def _news(opened: OpenRun, listener: Listener, now: Now) -> Message:
+    notes = notes_on(opened.run, *listener.take(), now)
+    return reply_with(opened, now) | {"notes": to_builtins(notes)}
+
+
+def _inside(outer: Run) -> Message:
+    """Return what its parent's variables would have told a supervisor that did not inherit them."""
+    flags = {
+        flag
+        for run in outer.chain
+        for flag in flags_of(run.allowance.limits, run.terms.stop_at, run.terms.advise)
+    }
+    return {"type": "inside", "run": outer.id, "flags": sorted(flags)}

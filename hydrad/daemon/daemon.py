@@ -1,0 +1,277 @@
+"""The daemon's parts, put together around the engine, and the upkeep that they need."""
+
+import logging
+import os
+import shutil
+from pathlib import Path
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import TaskGroup
+
+from hydrad.agents import configuration, formats
+from hydrad.agents.launching import SCRATCH_PREFIX
+from hydrad.daemon.alarm import LoopAlarm
+from hydrad.daemon.engine import Engine
+from hydrad.daemon.hooks.gate import Gate
+from hydrad.daemon.reading.reader import Reader
+from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.watchdog import Watchdog
+from hydrad.daemon.saving.recovery import recover
+from hydrad.daemon.saving.saver import Saver
+from hydrad.daemon.settings import LiveSettings
+from hydrad.daemon.slices import in_slices
+from hydrad.protocol import PROTOCOL
+from hydrad.protocol.events import Filter
+from hydrad.protocol.records import HealthRecord, Status
+from hydrad.runs.endings import VANISHED, Exit
+from hydrad.server.hub import Hub
+from hydrad.sessions.lifecycle import Phase
+from hydrad.store.tables.heartbeat import HEARTBEAT, Heartbeat
+from hydrad.system import clock
+from hydrad.system.clock import SLICE
+from hydrad.system.files import SAVING, as_text
+from hydrad.system.health import Health
+from hydrad.system.times import Now
+
+TICK, RESTING_TICK = 1.0, 1.8  # seconds; each wake-up is most of what an idle daemon costs
+SAVE_EVERY = 5.0
+PRUNE_EVERY = 60.0
+
+_ABANDONED = Exit(why="whoever started it went away", cut_off="stopped")
+
+
+class Daemon:
+    def __init__(self, state_dir: Path, on_demand: bool = False, lenient: bool = False) -> None:
+        """If `lenient`, a bad settings file is a problem to report, and no reason not to start."""
+        now, health = clock.now(), Health()
+        self.on_demand, self.hub = on_demand, Hub()
+        self._settings = settings = LiveSettings(health, lenient)
+        self._alarm = LoopAlarm(self._run_engine)
+        self.engine = engine = Engine(
+            state_dir, settings.settings, settings.registry, health, self.hub, self._alarm
+        )
+        self.saver = Saver(engine)
+        self.reader = Reader(engine, self.saver, now)
+        self.gate = Gate(engine, self.reader, self.saver)
+        self._watchdog = Watchdog(engine.runs, engine.sessions, now)
+        self._prices_changed = anyio.Event()
+        self._started_at = self._saved_at = self._pruned_at = now.steady
+        self._apply_settings(now)
+        self._is_store_whole = recover(engine, now)
+        self._repairs_handled = 0
+
+    async def start(self) -> None:
+        """Finish the recovery. Afterwards the epoch is in the store, so a client may hear of it."""
+        engine = self.engine
+        await self._reconsider_all()
+        await self.reader.start()
+        now = clock.now()
+        for tracked in [tracked for tracked in engine.directory if tracked.stream is None]:
+            engine.models.note_session(tracked.session, now)
+            engine.sessions.read_to_end(tracked, now)
+        for opened in engine.runs:
+            if opened.run.progress.spending.expects_more:
+                self.reader.read_run_again(opened, now)
+        await self._mend_store(now)
+        await self.saver.written()
+
+    def start_tasks(self, tasks: TaskGroup) -> None:
+        self.reader.start_tasks(tasks)
+        tasks.start_soon(self.saver.keep_store_small)
+        tasks.start_soon(self.hub.drop_hangups)
+        tasks.start_soon(self._keep_prices_current)
+
+    @property
+    def until_next_tick(self) -> float:
+        is_needed = self.engine.directory or self.engine.runs or self.on_demand
+        return TICK if is_needed or not self.reader.file_events.working else RESTING_TICK
+
+    async def tick(self) -> None:
+        """Do all that follows from the passing of time, or that is checked rather than told."""
+        await self.reader.tick(clock.now())
+        await self._follow_settings()
+        self.reader.notice_suspension(clock.now())  # or the long jobs' sum could pass for one
+        await self._retire_sessions()
+        self.reader.notice_suspension(clock.now())
+        await self.end_forsaken_runs()
+        self._watchdog.tick(now := clock.now())
+        await self._mend_store(now)
+        if now.steady - self._saved_at >= SAVE_EVERY:
+            self._saved_at = now.steady
+            self.reader.file_events.check()
+            await self.save()
+        if now.steady - self._pruned_at >= PRUNE_EVERY:
+            self._pruned_at = now.steady
+            await self.prune()
+        self.saver.retry()
+
+    async def save(self) -> None:
+        supervised = [opened for opened in self.engine.runs if opened.supervised]
+        if supervised:  # the time at which each was last seen alive dates a power cut
+            self.engine.store.put(HEARTBEAT, Heartbeat(min(x.alive_at for x in supervised)))
+        await self.saver.save_all()
+
+    async def end_forsaken_runs(self) -> None:
+        """End the runs that nobody is left to end, children before their parents."""
+        now, vanished = clock.now(), []
+        async for opened in in_slices(self.engine.runs):
+            if opened.has_vanished(now):
+                vanished.append(opened)
+            elif opened.listeners:
+                opened.note_alive(now.wall)
+            elif opened.is_abandoned(now) and self.engine.runs.is_open(opened.run.id):
+                self.engine.end_run(opened, _ABANDONED, now)
+        for opened in vanished:
+            self.reader.read_run_again(opened, now)
+        for opened in sorted(vanished, key=lambda opened: -len(opened.run.chain)):
+            await self._end_vanished(opened)
+        self.engine.lost_runs.end_unclaimed(now)
+
+    async def reload(self) -> None:
+        if self._settings.reload():
+            self._apply_settings(clock.now())
+            await self._reconsider_all()
+
+    async def settings_problem(self) -> str | None:
+        """Return why the user's files, as they are now, are not in force; None if they are."""
+        if self._settings.are_being_edited:
+            await anyio.sleep(SAVING)  # an editor may be in the middle of it
+            await self.reload()
+        return self._settings.problem
+
+    def status(self, wanted: Filter) -> Status:
+        engine, now = self.engine, clock.now()
+        engine.process(now)  # so that `seq` is the last event that these records reflect
+        runs = (opened.run.record(now) for opened in engine.runs)
+        status: Status = {
+            "type": "status",
+            "protocol": PROTOCOL,
+            "epoch": engine.log.epoch,
+            "seq": engine.log.seq,
+            "sessions": engine.sessions.records(wanted),
+            "models": list(engine.models.records.values()),
+            "runs": list(filter(wanted._replace(session=None).covers, runs)),
+            "quota": engine.quotas.records(now),
+            "health": self._health(now),
+        }
+        if wanted.session:
+            status["ended"] = engine.sessions.has_ended(wanted.session)
+        return status
+
+    def close(self) -> None:
+        self._alarm.stop()
+        self.engine.close()
+        self.hub.close()
+        self.reader.close()
+
+    def _run_engine(self) -> None:
+        self.engine.process(clock.now())
+
+    def _apply_settings(self, now: Now) -> None:
+        settings = self._settings.settings
+        logging.getLogger("hydrad").setLevel(settings.log_level.upper())
+        self.reader.watch(configuration.roots(settings))
+        self.engine.configure(settings, self._settings.registry, now)
+        self._prices_changed.set()
+
+    async def _follow_settings(self) -> None:
+        """Apply edits of hydrad's settings, and of those of the clients that set a window."""
+        if self._settings.were_edited:
+            await self.reload()
+            return
+        files = self.engine.windows.files
+        if any([files.refresh(key) async for key in in_slices(files.keys)]):
+            await self._reconsider_all()
+
+    async def _keep_prices_current(self) -> None:
+        while True:
+            await self._prices_changed.wait()
+            self._prices_changed = anyio.Event()
+            for _ in self.engine.book.reprice():
+                self.engine.process(clock.now(), commit="later")
+                await self.saver.keep_up()
+                await anyio.lowlevel.checkpoint()
+
+    async def _reconsider_all(self) -> None:
+        async for tracked in in_slices(self.engine.directory):
+            if tracked.session.used is not None:
+                self.engine.sessions.reconsider(tracked, clock.now())
+                await self.saver.keep_up()
+
+    async def _retire_sessions(self) -> None:
+        engine = self.engine
+        self.reader.follower.read_for(SLICE)
+        if any(tracked.life.phase is Phase.MISSING for tracked in engine.directory):
+            await self.reader.discovery.sweep()  # its file may only have moved
+        now = clock.now()
+        async for tracked in in_slices(engine.directory):
+            if not engine.streams.is_behind(tracked.stream) and engine.sessions.tick(tracked, now):
+                await self.saver.keep_up()
+
+    async def _end_vanished(self, opened: OpenRun) -> None:
+        """End a run whose processes are gone, with what it spent, at the time that they went."""
+        await self.reader.catch_up_run(opened)
+        now, run = clock.now(), opened.run
+        if not (self.engine.runs.is_open(run.id) and opened.has_vanished(now)):
+            return
+        run.set_elapsed(max(opened.alive_at - run.terms.started_at, 0), now)
+        self.engine.end_run(opened, VANISHED, now)
+        if opened.folder and os.path.basename(opened.folder).startswith(SCRATCH_PREFIX):
+            await anyio.to_thread.run_sync(shutil.rmtree, opened.folder, True)
+
+    async def _mend_store(self, now: Now) -> None:
+        """Write again what is in memory, if the store lacks part of it or has been damaged."""
+        engine = self.engine
+        if engine.store.repairs > self._repairs_handled:
+            self._repairs_handled, self._is_store_whole = engine.store.repairs, False
+            engine.recount(now)
+            for opened in engine.runs:
+                self.reader.read_run_again(opened, now)
+        if self._is_store_whole:
+            return
+        self._is_store_whole = True
+        async for stream in in_slices(engine.streams):
+            stream.forget_what_is_stored()
+        for opened in engine.runs:
+            opened.note_members(*opened.run.members)
+        engine.models.save_all()
+        engine.quotas.save_all()
+        without_files = [tracked for tracked in engine.directory if tracked.stream is None]
+        await self.saver.refill([*engine.runs, *without_files, *engine.streams])
+
+    async def prune(self) -> None:
+        """Let go of what was kept for the sessions that have been forgotten."""
+        engine = self.engine
+        self.reader.prune()
+        engine.windows.keep_only(engine.directory.ids())
+        engine.roster.keep_only_followed()
+        engine.book.forget_spenders()
+        async for session in in_slices(engine.sessions.memory.take_oldest()):
+            engine.sessions.memory.drop(session)
+            await self.saver.keep_up()
+
+    def _health(self, now: Now) -> HealthRecord:
+        engine, health = self.engine, self.engine.health
+        readers = {stream.path: stream.reader for stream in engine.streams}
+        problems = health.problems + formats.problems(readers)
+        runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
+        return {
+            "ok": not problems,
+            "problems": [problem.message for problem in problems],
+            "problem_codes": [problem.code for problem in problems],
+            "incidents": {str(code): count for code, count in health.incidents.items()},
+            "skipped_lines": health.skipped_lines,
+            "last_skipped": health.last_skipped,
+            "unreadable_transcripts": len(formats.unreadable(readers)),
+            "unlogged_events": engine.log.unlogged,
+            "catching_up": engine.streams.behind,
+            "subscribers": len(self.hub),
+            "dropped_subscribers": self.hub.dropped,
+            "watching": self.reader.file_events.working,
+            "roots": [as_text(folder) for folder in engine.streams.roots],
+            "pid": os.getpid(),
+            "uptime": round(now.steady - self._started_at, 1),
+            "on_demand": self.on_demand,
+            "runtime_dir": as_text(runtime_dir) if runtime_dir else None,
+        }

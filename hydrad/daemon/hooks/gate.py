@@ -1,0 +1,244 @@
+"""A hook's way through the daemon: catch up, learn what it shows, count it, and answer."""
+
+import copy
+
+from hydrad import agents
+from hydrad.agents.interface import Agent
+from hydrad.agents.processes import Client, client_behind
+from hydrad.daemon.engine import Engine
+from hydrad.daemon.hooks.questions import Questions
+from hydrad.daemon.hooks.status_line import StatusLine
+from hydrad.daemon.hooks.waiting import Waiting
+from hydrad.daemon.reading.reader import Reader
+from hydrad.daemon.runs.lineage import level_of
+from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.saving.saver import Saver
+from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.hook import LINGER, is_budgeted
+from hydrad.protocol import encode, requests
+from hydrad.protocol.hooks import ALLOW, HookEvent, Occasion, Verdict, refusal
+from hydrad.protocol.requests import Refused
+from hydrad.runs import hooks
+from hydrad.runs.endings import why_over
+from hydrad.runs.member import Caller
+from hydrad.sessions.lifecycle import FINAL, Input
+from hydrad.sessions.observations import Quota
+from hydrad.system import clock, jsonl
+from hydrad.system.processes import Process
+from hydrad.system.times import Now, to_text
+
+# How long a hook waits for a long transcript to be read, in seconds. Under a budget it waits for
+# as long as it can, as the verdict needs all of it.
+FREE_READING = 0.02
+RUN_READING = 5.0
+TIME_TO_ANSWER = 10.0  # of the time that a budgeted hook waits, this much is kept for the rest
+STORE_TIMEOUT = 60.0  # a disk that takes no write for this long has no passing fault
+
+
+class Hook:
+    """One invocation of `hydrad-hook`."""
+
+    def __init__(
+        self, request: requests.Hook, agent: Agent, event: HookEvent, run: str, pid: int, now: Now
+    ) -> None:
+        self.request, self.agent, self.event, self.pid = request, agent, event, pid
+        self.run = run  # the id of the run that its environment names; empty if none
+        self.sent_at = min(request.get("time", now.wall), now.wall)
+        self.gives_up_at = now.steady + request.get("patience", STORE_TIMEOUT)
+
+    def client(self) -> Client | None:
+        return client_behind(self.agent, self.pid)
+
+    def caller(self, now: Now) -> Caller:
+        via = self.request.get("via", "")
+        if not via and any(self.event.call_ids):
+            return Caller()  # an unnamed registration may be there twice: only the ids can tell
+        return Caller(via, self.request.get("invocation", str(now.wall)))
+
+
+class Gate:
+    def __init__(self, engine: Engine, reader: Reader, saver: Saver) -> None:
+        self.questions = Questions(engine)
+        self._engine, self._reader, self._saver = engine, reader, saver
+        self._sessions, self._runs, self._roster = engine.sessions, engine.runs, engine.roster
+        self._waiting = Waiting(engine, reader.follower)
+        self._status_line = StatusLine(engine, reader.follower)
+
+    async def answer(
+        self, request: requests.Hook, payload: bytes, variables: dict[str, str] | None, pid: int
+    ) -> bytes:
+        """Return the line that the hook is to print, or nothing. `pid` is its own process."""
+        self._engine.process(now := clock.now(), commit="later")
+        hook = self._parse(request, payload, pid, now)
+        event, is_status_line = hook.event, request.get("statusline", False)
+        tracked = self._session_of(hook, variables, now)
+        self._note_life(hook, tracked, now)
+        # Before, so that new rows meet the right window; after, as old rows may name old models.
+        self._learn(hook, tracked, variables, now)
+        caught_up = await self._reader.follower.catch_up(tracked, _reading_time(hook, now))
+        self._learn(hook, tracked, variables, now := clock.now())
+        self._sessions.hear_hook(tracked, event, hook.sent_at, now)
+        self._note_quota(hook, tracked, now)
+        if is_status_line:
+            text = await self._status_line.answer(tracked, event.sighting, hook.sent_at, caught_up)
+            return text.encode()
+        if event.occasion is Occasion.EXITED:
+            family = self._engine.directory.family(event.who.session)
+            for member in [tracked] if event.depth else family:
+                self._sessions.advance(member, Input.SAID_GOODBYE, now)
+        if not hook.run:
+            return b""
+        verdict = await self._verdict(hook, tracked)
+        assert hook.agent.dialect
+        answer = hook.agent.dialect.answer(event.occasion, verdict)
+        line = encode(answer).rstrip() if answer else b""
+        return LINGER + line if verdict.lingers else line
+
+    def _parse(self, request: requests.Hook, payload: bytes, pid: int, now: Now) -> Hook:
+        agent, is_status_line = sender_of(request), request.get("statusline", False)
+        assert agent.dialect
+        try:
+            run = self._runs.id_of(request.get("run", ""))
+        except Refused:
+            if not is_status_line:
+                raise
+            run = ""
+        try:
+            event = agent.dialect.read(payload, is_status_line)
+        except jsonl.UNREADABLE as error:
+            if (opened := self._runs.get(run)) and not is_status_line:
+                self._engine.audit.stop_for_fault(opened, "unreadable", now)
+            raise Refused("bad_payload", f"not a hook payload: {error}") from None
+        return Hook(request, agent, event, run, pid, now)
+
+    def _session_of(self, hook: Hook, variables: dict[str, str] | None, now: Now) -> Tracked:
+        agent, who = hook.agent, hook.event.who
+        assert agent.dialect
+        path = hook.event.path or agent.dialect.file_of(who, variables or {}, str(agent.home))
+        is_usable = path and path.startswith("/") and "\0" not in path
+        tracked = self._reader.follower.follow(agent, who, path if is_usable else None, now)
+        if tracked is None:
+            raise Refused("conflict", "that session belongs to another agent")
+        return tracked
+
+    def _note_life(self, hook: Hook, tracked: Tracked, now: Now) -> None:
+        occasion = hook.event.occasion
+        if occasion in (Occasion.EXITED, Occasion.STATUS_LINE):  # these may trail its end
+            tracked.life.showed_life(now.steady)
+        else:
+            self._sessions.spoke(tracked, now)
+            if tracked.client is None or occasion in (Occasion.STARTED, Occasion.PROMPTED):
+                self._reader.liveness.note_hook(tracked, hook.agent, hook.pid, now)
+        self._sessions.save(tracked, can_wait=True)
+
+    def _learn(
+        self, hook: Hook, tracked: Tracked, variables: dict[str, str] | None, now: Now
+    ) -> None:
+        """Take in what a hook shows of its session's run, folder and window."""
+        session, event, windows = tracked.session, hook.event, self._engine.windows
+        evidence_before, run_before = copy.copy(session.evidence), session.run
+        self._note_run(hook, tracked, now)
+        session.works_in(event.cwd)
+        windows.use_variables(session, variables)
+        windows.use_sighting(session, event.sighting, event.occasion is Occasion.STATUS_LINE)
+        if (session.evidence, session.run) != (evidence_before, run_before):
+            self._sessions.reconsider_family(tracked, now)
+            is_news = (
+                session.run != run_before or session.evidence.facts() != evidence_before.facts()
+            )
+            self._sessions.save(tracked, can_wait=not is_news)
+
+    def _note_run(self, hook: Hook, tracked: Tracked, now: Now) -> None:
+        """Have a session join the run that its hook names, or leave one if it starts outside it."""
+        session, occasion = tracked.session, hook.event.occasion
+        named, current = self._runs.get(hook.run), self._roster.current(session)
+        is_late = occasion is Occasion.STATUS_LINE or tracked.life.phase in FINAL
+        if named and named is not current and not is_late:
+            self._join(hook, tracked, named, now)
+        elif current and not named and occasion is Occasion.STARTED and not hook.event.depth:
+            self._roster.leave(tracked, hook.sent_at)
+        if opened := self._roster.current(session) or named:
+            session.show_run(opened.run.id, opened.run.summary.name)
+        else:
+            session.show_run(hook.run or None, None)
+
+    def _join(self, hook: Hook, tracked: Tracked, opened: OpenRun, now: Now) -> None:
+        """Put a session in a run, from the earliest time at which it can have worked in it."""
+        earliest, session = opened.run.terms.started_at, tracked.session.id
+        if hook.event.occasion is Occasion.STARTED and not hook.event.depth:
+            earliest = max(earliest, hook.sent_at)
+            if member := opened.run.members.get(session):
+                member.rejoin()
+        elif (client := hook.client()) and client.is_agent:
+            earliest = max(earliest, client.process.started_at(now.wall))
+        self._roster.join(tracked, opened, earliest, now)
+
+    def _note_quota(self, hook: Hook, tracked: Tracked, now: Now) -> None:
+        for window, used_pct, resets_at in hook.event.quota:  # as of the session's last response
+            resets = to_text(resets_at) if resets_at else None
+            quota = Quota(tracked.session.updated_at, window, used_pct, resets)
+            account = self._engine.streams.account_behind(tracked)
+            self._engine.quotas.note(hook.agent.name, account, quota, now)
+
+    async def _verdict(self, hook: Hook, tracked: Tracked) -> Verdict:
+        """Count a hook against its run once the transcript has caught up, and make that durable."""
+        event = hook.event
+        await self.questions.ask_about(tracked.session, event.occasion)
+        if opened := self._runs.get(hook.run):
+            event = await self._waiting.for_rows(opened.run, event, tracked)
+        self._engine.process(now := clock.now(), commit="later")
+        if (opened := self._runs.use(hook.run, now)) is None:
+            return self._refuse_unknown(hook, hook.run)
+        if missing := opened.run.missing_ancestor:
+            return self._refuse_unknown(hook, missing)
+        self._note_run(hook, tracked, now)  # the run may have come back only while the hook waited
+        verdict = self._count(hook, event, tracked, opened, now)
+        time_left = min(hook.gives_up_at - now.steady - 1, STORE_TIMEOUT)
+        if not opened.run.needs_hooks or await self._saver.on_disk(time_left):
+            return verdict
+        self._engine.audit.stop_for_fault(opened, "unstored", now := clock.now())
+        return refusal(event.occasion, why_over(opened.run.record(now)) or "")
+
+    def _count(
+        self, hook: Hook, event: HookEvent, tracked: Tracked, opened: OpenRun, now: Now
+    ) -> Verdict:
+        run = opened.run
+        # A subagent is in its parent's process, but a session may be resumed in another one.
+        known = run.members.get(event.who.parent or event.who.session)
+        if known and known.client and (event.depth or event.occasion is not Occasion.STARTED):
+            hooks.note_sender(run, event, now, known.client, known.level)
+        else:
+            process: Process | None = client.process if (client := hook.client()) else None
+            level = level_of(process, run, hook.request.get("level", 0))
+            hooks.note_sender(run, event, now, process, level)
+        facts = self._engine.audit.facts_of(tracked, run)
+        verdict = hooks.decide(run, event, hook.caller(now), facts, now)
+        opened.note_members(event.who.session)
+        opened.note_alive(now.wall)
+        self._runs.changed(opened, now)
+        may_call_model = verdict.text or event.occasion is Occasion.TOOL_RETURNED
+        if run.refuses and may_call_model and hook.request.get("supervised"):
+            can_stop = hook.agent.dialect is None or hook.agent.dialect.can_stop
+            return verdict._replace(lingers=hooks.must_wait_to_be_ended(run, event, can_stop))
+        return verdict
+
+    def _refuse_unknown(self, hook: Hook, run: str) -> Verdict:
+        """Answer a hook for which a run is missing: its own, or one above that."""
+        if not is_budgeted(run):
+            return ALLOW
+        if hook.request.get("supervised") and self._runs.ending_of(run) is None:
+            raise Refused("unknown_run", "its supervisor has not told of this run yet")
+        return refusal(hook.event.occasion, "this run has ended, or is not known")
+
+
+def sender_of(request: requests.Hook) -> Agent:
+    agent = agents.AGENTS.get(name := request.get("agent") or agents.DEFAULT.name)
+    if agent is None or agent.dialect is None:
+        raise Refused("bad_request", f"no agent called {name!r} has hooks")
+    return agent
+
+
+def _reading_time(hook: Hook, now: Now) -> float:
+    if not hook.run or hook.event.occasion is Occasion.STATUS_LINE:
+        return FREE_READING
+    return max(hook.gives_up_at - now.steady - TIME_TO_ANSWER, RUN_READING)

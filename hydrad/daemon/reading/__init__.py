@@ -1,0 +1,1 @@
+"""Input from the machine: the agents' files, and their processes."""

@@ -1,0 +1,1 @@
+"""The open runs, and the sessions that are in them."""

@@ -1,0 +1,155 @@
+"""Who is in which run: the memberships, and paying each charge to the run that covers it."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import astuple, replace
+
+from hydrad.agents import EXTERNAL
+from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.registry import Runs
+from hydrad.daemon.sessions.charge_book import ChargeBook, Gain
+from hydrad.daemon.sessions.directory import Directory
+from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.runs.membership import Membership, covering, start_of
+from hydrad.sessions.session import Session
+from hydrad.store.store import Store
+from hydrad.store.tables.memberships import MEMBERSHIPS, StoredMembership
+from hydrad.system.times import Now
+
+
+class Roster:
+    def __init__(self, store: Store, runs: Runs, directory: Directory, book: ChargeBook) -> None:
+        self._store, self._runs, self._directory, self._book = store, runs, directory, book
+        self._by_session: dict[str, Sequence[Membership]] = {}  # a cache of the store's
+
+    def covering(self, lineage: Iterable[str], at: float) -> Membership | None:
+        return covering(map(self._of_session, lineage), at)
+
+    def current(self, session: Session) -> OpenRun | None:
+        """Return the open run that a session is in now, by its own membership or a parent's."""
+        for name in self._directory.lineage(session) if self._runs else ():
+            if (own := self._of_session(name)) and own[-1].end is None:
+                return self._runs.get(own[-1].run)
+        return None
+
+    def of_run(self, run: str) -> list[Membership]:
+        return [Membership(*astuple(row)) for row in self._store.select(MEMBERSHIPS, "run", run)]
+
+    def join(self, tracked: Tracked, opened: OpenRun, earliest: float, now: Now) -> None:
+        """Put a session in a run from the time `earliest`, and charge what it has spent since."""
+        session = tracked.session
+        start = start_of(earliest, self._of_session(session.id), now.wall)
+        self._close(session.id, start)
+        self.add(Membership(session.id, start, opened.run.id, session.agent, session.path), now)
+        self.show_runs(tracked)
+
+    def add(self, membership: Membership, now: Now) -> None:
+        """Add a membership, and pay for the recorded charges in it that were in no run so far."""
+        recorded = self._recorded_in(membership)
+        unpaid = [gain for gain in recorded if self.covering(gain.lineage, gain.at) is None]
+        self._put(membership)
+        self.pay(unpaid, now)
+
+    def leave(self, tracked: Tracked, at: float) -> None:
+        self._close(tracked.session.id, at)
+        self.show_runs(tracked)
+
+    def end_run(self, run: str, at: float) -> None:
+        for membership in self.of_run(run):
+            if membership.end is None:
+                self._put(replace(membership, end=max(at, membership.start)))
+
+    def show_runs(self, tracked: Tracked) -> None:
+        """Have the records of a session and of its subagents name the run that each is in."""
+        for each in self._directory.with_descendants(tracked):
+            if opened := self.current(each.session):
+                each.session.show_run(opened.run.id, opened.run.summary.name)
+            else:
+                each.session.show_run(None, None)
+
+    def note_path(self, session: Session) -> None:
+        """Keep a member's path up to date: after a lost store, its charges are read from there."""
+        own = self._of_session(session.id)
+        if own and own[-1].end is None and own[-1].path != session.path:
+            self._put(replace(own[-1], path=session.path))
+
+    def pay(self, gains: Iterable[Gain], now: Now) -> None:
+        """Charge each gain to the run that its session was in at the time, if that is open."""
+        charged: dict[OpenRun, None] = {}
+        for gain in gains:
+            membership = self.covering(gain.lineage, gain.at)
+            if membership is None or (opened := self._runs.nearest_open(membership.run)) is None:
+                continue
+            run, amount = opened.run, gain.amount
+            if membership.run == run.id and membership.agent != EXTERNAL:
+                amount = run.progress.spending.due_for(amount, gain.at, gain.is_correction)
+            run.pay(amount)
+            opened.note_alive(min(gain.at, now.wall))
+            # A subagent may answer in its parent's place, as a forked skill does.
+            for session in gain.lineage[:2] if gain.amount.tokens > 0 else ():
+                if session in run.members or session == membership.session:
+                    run.member(session).note_tokens()
+                    opened.note_members(session)
+            charged[opened] = None
+        for opened in charged:
+            self._runs.changed(opened, now)
+
+    def recount(self, opened: OpenRun, until: float, now: Now) -> None:
+        """Prepare a run for its charges up to `until` to be read again, as the store lost some."""
+        opened.run.progress.spending.expect_again(until)
+        for membership in self.of_run(opened.run.id):
+            recorded = self._recorded_in(membership)
+            self.pay((x for x in recorded if self.covering(x.lineage, x.at) == membership), now)
+        self._runs.changed(opened, now)
+
+    def follow_clock_back(self, seconds: float) -> None:
+        """Start each current membership earlier, as new rows are now dated that much earlier."""
+        for opened in self._runs:
+            for membership in self.of_run(opened.run.id):
+                if membership.end is None:
+                    earlier = self._of_session(membership.session)[:-1]
+                    self._store.delete(MEMBERSHIPS, membership.session)
+                    self._by_session[membership.session] = ()
+                    start = membership.start - seconds
+                    for kept in earlier:
+                        if kept.start < start:
+                            self._put(kept)
+                    self._put(replace(membership, start=start))
+
+    def keep_only_followed(self) -> None:
+        self._by_session = {x: y for x, y in self._by_session.items() if x in self._directory}
+
+    def save_all(self) -> None:
+        for memberships in self._by_session.values():
+            for membership in memberships:
+                self._store.put(MEMBERSHIPS, StoredMembership(*astuple(membership)))
+
+    def _recorded_in(self, membership: Membership) -> list[Gain]:
+        """Return the charges that a membership covers.
+
+        Those of a `record` are paid as they come.
+        """
+        if membership.agent == EXTERNAL:
+            return []
+        since = self._book.gains_since(membership.agent, membership.session, membership.start)
+        return [gain for gain in since if membership.covers(gain.at)]
+
+    def _of_session(self, session: str) -> Sequence[Membership]:
+        """Return a session's own memberships, oldest first."""
+        if (known := self._by_session.get(session)) is None:
+            rows = self._store.select(MEMBERSHIPS, "session", session)
+            found = sorted((Membership(*astuple(row)) for row in rows), key=lambda x: x.start)
+            known = self._by_session[session] = tuple(found)
+        return known
+
+    def _close(self, session: str, at: float) -> None:
+        if (own := self._of_session(session)) and own[-1].end is None:
+            self._put(replace(own[-1], end=max(at, own[-1].start)))
+
+    def _put(self, membership: Membership) -> None:
+        """Add a membership, or replace the one of its session that has the same start."""
+        others = (x for x in self._of_session(membership.session) if x.start != membership.start)
+        self._by_session[membership.session] = sorted([*others, membership], key=lambda x: x.start)
+        self._store.put(MEMBERSHIPS, StoredMembership(*astuple(membership)))
+        if opened := self._runs.get(membership.run):
+            opened.tell_of_membership(membership)

@@ -1,0 +1,72 @@
+"""What has changed since the last commit: the events to send, and the things to store."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Protocol
+
+from hydrad.daemon.saving.cache import Cache
+from hydrad.protocol import Message
+from hydrad.store.store import Store
+from hydrad.system.times import Now
+
+
+class Storable(Protocol):
+    def save(self, store: Store, cache: Cache, now: Now) -> None:
+        """Put into the store whatever of this thing has changed since the last call."""
+
+
+class Alarm(Protocol):
+    """Has the engine run, for changes that no caller is waiting on."""
+
+    def soon(self) -> None: ...
+
+    def at(self, steady: float) -> None: ...
+
+
+class Changes:
+    def __init__(self, alarm: Alarm) -> None:
+        self._alarm = alarm
+        self._events: list[Message] = []
+        self._due: dict[Storable, None] = {}  # ordered sets
+        self._can_wait: dict[Storable, None] = {}
+
+    @property
+    def due(self) -> int:
+        return len(self._due)
+
+    @property
+    def can_wait(self) -> int:
+        return len(self._can_wait)
+
+    def emit(self, events: Iterable[Message]) -> None:
+        self._events += events
+        self._alarm.soon()
+
+    def wake_engine(self) -> None:
+        self._alarm.soon()
+
+    def save(self, thing: Storable) -> None:
+        """Store a thing with the next commit."""
+        self._due[thing] = None
+        self._alarm.soon()
+
+    def save_later(self, thing: Storable) -> None:
+        """Store a thing within a few seconds: a file could give it again, and it made no event."""
+        self._can_wait[thing] = None
+
+    def drop(self, thing: Storable) -> None:
+        """Do not store a thing after all, as it is being deleted."""
+        self._due.pop(thing, None)
+        self._can_wait.pop(thing, None)
+
+    def hurry(self, most: int) -> None:
+        """Make some of the things that could wait due now."""
+        self._due |= dict.fromkeys(islice(self._can_wait, most))
+
+    def take(self) -> tuple[list[Message], list[Storable]]:
+        """Return the events and the things that are due, and forget them."""
+        events, due = self._events, list(self._due)
+        self._events, self._due = [], {}
+        for thing in due:
+            self._can_wait.pop(thing, None)
+        return events, due

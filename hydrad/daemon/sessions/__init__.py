@@ -1,0 +1,1 @@
+"""The sessions that the daemon follows, and their charges."""

@@ -1,0 +1,174 @@
+"""The recorded charges. This is the one place where a charge is added or changed.
+
+Each session's `spend` is the sum of its charges here. So reading a file again adds nothing to it,
+and a file that has become shorter takes nothing from it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from hydrad.daemon.sessions.directory import Directory
+from hydrad.daemon.sessions.products import Products
+from hydrad.protocol.records import DEEPEST
+from hydrad.sessions.session import Session
+from hydrad.spend.charges import Amount, Charge, repriced
+from hydrad.spend.totals import Totals
+from hydrad.store.store import Store
+from hydrad.store.table import id_for
+from hydrad.store.tables import charges
+from hydrad.store.tables.charges import CHARGES, StoredCharge
+from hydrad.store.tables.spenders import SPENDERS, Spender
+
+
+class Gain(NamedTuple):
+    """What a charge has added to a session's spend."""
+
+    lineage: list[str]  # the session that pays, and those above it
+    at: float
+    amount: Amount
+    is_correction: bool
+
+
+class ChargeBook:
+    def __init__(self, store: Store, directory: Directory, products: Products) -> None:
+        self._store, self._directory, self._products = store, directory, products
+        self._spenders: dict[str, Spender] = {}  # by session; those that were charged of late
+        self._changed: dict[str, None] = {}  # an ordered set of sessions
+
+    def record(self, reader: Session, read: Charge) -> Gain | None:
+        """Record a charge that was found in the rows of `reader`. Returns None if it is no news."""
+        id, payer = id_for(reader.agent, read.key), self._spender_for(reader, read.session)
+        recorded = None
+        if stored := self._store.get(CHARGES, id):
+            if stored.spender != payer.id:
+                payer = self._spender_numbered(stored.spender)
+            recorded = self._at_current_price(stored, payer)
+        totals = self._totals(payer) or Totals()
+        if (charge := totals.to_record_for(read, recorded)) is None:
+            return None
+        self._put(id, payer, recorded, charge)
+        self._changed.pop(reader.id, None)  # the caller is about to show that one
+        amount = charge.amount.minus(recorded.amount) if recorded else charge.amount
+        return Gain(self._lineage(payer), charge.at, amount, charge.kind == "correction")
+
+    def other_payer(self, reader: Session, read: Charge) -> list[str] | None:
+        """Return the lineage of the session that has a charge, if it is not the one it names."""
+        stored = self._store.get(CHARGES, id_for(reader.agent, read.key))
+        if stored is None or stored.spender == id_for(reader.agent, read.session):
+            return None
+        return self._lineage(self._spender_numbered(stored.spender))
+
+    def take_over(self, reader: Session, read: Charge) -> Gain:
+        """Move a recorded charge to the session that `read` names, from a copy of its file."""
+        stored = self._store.get(CHARGES, id_for(reader.agent, read.key))
+        assert stored
+        old_payer = self._spender_numbered(stored.spender)
+        charge = self._at_current_price(stored, old_payer)
+        if totals := self._totals(old_payer):
+            totals.add(charge, -1)
+            self._changed[old_payer.session] = None
+        payer = self._spender_for(reader, read.session)
+        self._put(stored.id, payer, None, charge)
+        return Gain(self._lineage(payer), charge.at, charge.amount, charge.kind == "correction")
+
+    def totals_of(self, session: Session) -> Totals | None:
+        """Return the sum of a session's charges, or None if it has none."""
+        spender = id_for(session.agent, session.id)
+        totals = charges.totals_of(self._store, spender)
+        for waiting in self._store.waiting_rows(CHARGES, "spender", spender):
+            totals = totals or Totals()
+            written = self._store.written(CHARGES, waiting.id)
+            if written and written.spender == spender:
+                totals.add(self._charge(written, session.id), -1)
+            totals.add(self._charge(waiting, session.id))
+        return totals
+
+    def gains_since(self, agent: str, session: str, start: float) -> Iterator[Gain]:
+        """Yield the charges of a session and of its subagents, from a time on."""
+        id = id_for(agent, session)
+        family = [(self._store.get(SPENDERS, id) or Spender(id, agent, session, None, None), 0)]
+        for spender, depth in family:  # which grows meanwhile
+            lineage = self._lineage(spender)
+            for stored in self._store.select(CHARGES, "spender", spender.id, since=start):
+                charge = self._charge(stored, spender.session)
+                yield Gain(lineage, charge.at, charge.amount, charge.kind == "correction")
+            if depth < DEEPEST:
+                children = self._store.select(SPENDERS, "parent", spender.session)
+                family += [(x, depth + 1) for x in children if x.agent == agent and x.id != id]
+
+    def take_changed(self) -> list[str]:
+        """Return the sessions whose totals have changed, other than through their own rows."""
+        changed, self._changed = list(self._changed), {}
+        return changed
+
+    def reprice(self) -> Iterator[None]:
+        """Bring every charge to the current prices, and yield after each few for a pause."""
+        products = self._products
+        while stale := products.stale:
+            prices = products.prices
+            for page in charges.pages(self._store):
+                for id, product in page:
+                    if product in stale and (stored := self._store.get(CHARGES, id)):
+                        self._at_current_price(stored, self._spender_numbered(stored.spender))
+                yield
+            if prices is products.prices:  # or else they have changed again meanwhile
+                products.mark_repriced(stale)
+
+    def forget_spenders(self) -> None:
+        """Free what only saves a lookup. A row that the store has lost is then written again."""
+        self._spenders.clear()
+
+    def _at_current_price(self, stored: StoredCharge, payer: Spender) -> Charge:
+        """Return a stored charge, after repricing it if that is still to be done."""
+        charge = self._charge(stored, payer.session)
+        if stored.product not in self._products.stale:
+            return charge
+        if (current := repriced(charge, self._products.prices.price_of)) != charge:
+            self._put(stored.id, payer, charge, current)
+        return current
+
+    def _put(self, id: int, payer: Spender, old: Charge | None, new: Charge) -> None:
+        product = self._products.id_of(new.product)
+        self._store.put(CHARGES, StoredCharge.of(new, id, payer.id, product))
+        if totals := self._totals(payer):
+            totals.swap(old, new)
+            self._changed[payer.session] = None
+
+    def _charge(self, stored: StoredCharge, session: str) -> Charge:
+        return stored.charge(session, self._products.numbered(stored.product))
+
+    def _totals(self, spender: Spender) -> Totals | None:
+        """Return a session's totals, if it is being followed."""
+        tracked = self._directory.get(spender.session)
+        if tracked is None or tracked.session.agent != spender.agent:
+            return None
+        if tracked.session.spend is None:
+            tracked.session.use_totals(Totals())
+        return tracked.session.spend
+
+    def _lineage(self, spender: Spender) -> list[str]:
+        if tracked := self._directory.get(spender.session):
+            return self._directory.lineage(tracked.session)
+        return [spender.session, spender.parent] if spender.parent else [spender.session]
+
+    def _spender_for(self, reader: Session, session: str) -> Spender:
+        """Return the row of the session that pays, which is `reader` or else its parent."""
+        known = self._spenders.get(session)
+        if known and known.agent == reader.agent and (known.cwd or not reader.cwd):
+            return known
+        id = id_for(reader.agent, session)
+        stored = self._store.get(SPENDERS, id)
+        spender = stored or Spender(id, reader.agent, session, None, None)
+        parent = reader.parent if session == reader.id else spender.parent
+        spender = self._spenders[session] = replace(
+            spender, parent=parent, cwd=spender.cwd or reader.cwd
+        )
+        if spender != stored:
+            self._store.put(SPENDERS, spender)
+        return spender
+
+    def _spender_numbered(self, id: int) -> Spender:
+        """Return a spender. One whose row was lost has no name until it is read again."""
+        return self._store.get(SPENDERS, id) or Spender(id, "", "", None, None)

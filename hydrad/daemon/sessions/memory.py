@@ -1,0 +1,60 @@
+"""What is kept of a session once it has been forgotten."""
+
+from contextlib import suppress
+
+from hydrad.daemon.sessions.tracked import Tracked, restore_evidence, store_evidence
+from hydrad.sessions.evidence import Evidence
+from hydrad.sessions.session import Session
+from hydrad.store.store import Store
+from hydrad.store.tables.forgotten import FORGOTTEN, ForgottenSession
+from hydrad.system import jsonl
+from hydrad.system.times import Now
+
+REMEMBERED_ENDS = 1000
+REMEMBERED_EVIDENCE = 10_000
+
+_OLDEST = (
+    f"SELECT id FROM forgotten ORDER BY forgotten_at DESC LIMIT -1 OFFSET {REMEMBERED_EVIDENCE}"
+)
+
+
+class Memory:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._ended: dict[str, None] = {}  # an ordered set
+        self._has_grown = False
+
+    def has_ended(self, session: str) -> bool:
+        return session in self._ended
+
+    def evidence_of(self, session: Session) -> Evidence | None:
+        known = self._store.get(FORGOTTEN, session.id)
+        with suppress(*jsonl.UNREADABLE):
+            if known and known.agent == session.agent:
+                return restore_evidence(known.evidence)
+        return None
+
+    def keep(self, tracked: Tracked, now: Now) -> None:
+        """Keep what could not be learnt of a session again if it wakes."""
+        session, stream = tracked.session, tracked.stream
+        # A file of its own is read again when it wakes; a shared one goes on from its cursor.
+        is_read_again = stream and stream.owner and len(stream.sessions) == 1
+        has_hooks = session.evidence.environment is not None
+        if has_hooks or (not is_read_again and (stream or session.window_source == "client")):
+            evidence, self._has_grown = store_evidence(session.evidence), True
+            self._store.put(
+                FORGOTTEN, ForgottenSession(session.id, session.agent, now.wall, evidence)
+            )
+        if session.mode is not None:
+            self._ended.pop(session.id, None)
+            self._ended[session.id] = None
+            if len(self._ended) > REMEMBERED_ENDS:
+                del self._ended[next(iter(self._ended))]
+
+    def take_oldest(self) -> list[str]:
+        """Return the sessions whose evidence is beyond what is kept."""
+        has_grown, self._has_grown = self._has_grown, False
+        return [session for (session,) in self._store.query(_OLDEST)] if has_grown else []
+
+    def drop(self, session: str) -> None:
+        self._store.delete(FORGOTTEN, session)

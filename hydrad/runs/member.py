@@ -1,0 +1,125 @@
+"""What a run keeps of one of its agents: the step that it is in, and the hooks that it has sent."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+REMEMBERED_HOOKS = 256  # of one step; a repeat of a hook comes within moments of the first
+
+
+class Work(NamedTuple):
+    """Steps that have ended, with their tool calls and the bytes that those returned."""
+
+    steps: int = 0
+    calls: int = 0
+    output_bytes: int = 0
+
+
+class Caller(NamedTuple):
+    """The process that sent a hook. A client may have hydrad's hook registered several times."""
+
+    via: str = ""  # the registration
+    invocation: str = ""  # the same each time that one process tries again
+
+
+class CountedHook(NamedTuple):
+    digest: str
+    callers: dict[str, str]  # the invocation of each registration that has sent it, in order
+
+
+class Member(Struct, gc=False):
+    # Where it stands in the run's tree of agents.
+    client: tuple[int, int] | None = None  # its process
+    level: int = 0  # how many agents stand above that process
+    depth: int = 0  # the same, plus the subagents above it within the process
+    stands_in: bool = False  # it works in its parent's place, as a review does
+    # Its steps.
+    hooked_at: float = 0.0
+    steps: int = 0  # that have ended
+    in_step: bool = False
+    running_tools: int = 0  # let through in the open step
+    spawning: int = 0  # those of them that start a subagent
+    counted: list[CountedHook] = []  # the open step's calls, or else the last step's end
+    compared: Work | None = None  # how much of its transcript has been compared with its hooks
+    steps_before: int = 0  # in its transcript, when it was last between two steps
+    # Whether its responses show any usage.
+    has_paid: bool = False  # the run has been charged tokens for it or for a subagent of it
+    has_new_tokens: bool = False  # the same, since its latest response was counted
+    free_responses: int = 0  # in a row
+    advised: list[str] = []  # the topics of the advice that it has had
+
+    def note_hook(
+        self, client: tuple[int, int] | None, level: int, depth: int, stands_in: bool, at: float
+    ) -> None:
+        self.client, self.level, self.depth = client, level, depth
+        self.stands_in, self.hooked_at = stands_in, at
+
+    def rejoin(self) -> None:
+        """Forget how far its transcript was compared: it has worked outside the run meanwhile."""
+        self.compared = None
+
+    def compare(self, work: Work) -> Work:
+        """Return what its transcript has gained since the last call; nothing at the first."""
+        before, self.compared = self.compared or work, work
+        return Work(*(max(now - then, 0) for now, then in zip(work, before, strict=True)))
+
+    def open_step(self) -> None:
+        if not self.in_step:
+            self.in_step, self.counted = True, []
+
+    def start_tool(self, spawns: bool) -> None:
+        self.running_tools += 1
+        if spawns:
+            self.spawning += 1
+
+    def close_step(self, ended: int = 0) -> None:
+        """Leave the open step, if there is one. `ended` is how many steps have run to their end."""
+        self.steps += ended
+        self.in_step, self.running_tools, self.spawning, self.counted = False, 0, 0, []
+
+    def note_place_in_transcript(self, steps: int) -> None:
+        if not self.in_step:
+            self.steps_before = steps
+
+    def is_repeat(self, digest: str, caller: Caller) -> bool:
+        """Tell whether a hook has been counted: it is a retry, or from another registration.
+
+        Another invocation from the same registration is a new call, however alike the two look.
+        """
+        alike = [hook.callers for hook in self.counted if hook.digest == digest]
+        if any(callers.get(caller.via) == caller.invocation for callers in alike):
+            return True
+        for callers in alike:
+            if caller.via not in callers:
+                callers[caller.via] = caller.invocation
+                return True
+        return False
+
+    def remember(self, digest: str, caller: Caller) -> None:
+        hook = CountedHook(digest, {caller.via: caller.invocation})
+        self.counted = [*self.counted[-REMEMBERED_HOOKS:], hook]
+
+    def other_registration_will_deny(self, digest: str, caller: Caller) -> bool:
+        """Tell whether to leave the denial of a call to the registration that came first.
+
+        Of several calls that look alike, two registrations might each deny a different one. One
+        denial is enough to stop a call, so that would stop more calls than the limit asks.
+        """
+        first = next((hook for hook in self.counted if hook.digest == digest), None)
+        return first is not None and next(iter(first.callers)) != caller.via
+
+    def note_tokens(self) -> None:
+        self.has_paid = self.has_new_tokens = True
+
+    def count_response(self) -> None:
+        """Count one response, or several that were read together, as free or as paid."""
+        self.free_responses = 0 if self.has_new_tokens else self.free_responses + 1
+        self.has_new_tokens = False
+
+    def note_advice(self, topics: Iterable[str]) -> None:
+        self.advised = [*dict.fromkeys([*self.advised, *topics])]
+
+    def forget_advice(self, topics: Iterable[str]) -> None:
+        """Allow advice on these topics again."""
+        self.advised = [topic for topic in self.advised if topic not in set(topics)]

@@ -1,0 +1,105 @@
+"""A run's life: one state machine. `TRANSITIONS` is all that moves it.
+
+docs/architecture.md draws the table.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct
+
+from hydrad.budget.limits import BY_NAME
+from hydrad.protocol.records import LimitName, Stopped
+
+Reason = LimitName | Stopped  # why a run stops; `hydrad.runs.endings` has a row for each
+
+
+class Phase(StrEnum):
+    WORKING = auto()
+    FULL = auto()  # its context is at `--stop-at`, and it is about to hand off
+    WRITING_NOTE = auto()  # its agent writes the note for the next session
+    STOPPING = auto()  # it has a reason to end, and waits for its processes to do so
+    ENDED = auto()
+
+
+class Input(StrEnum):
+    FILLED = auto()  # its context has reached `--stop-at`, with a hand-off left
+    RELAUNCHED = auto()  # its supervisor has ended one command, and starts the next
+    MUST_STOP = auto()
+    FINISHED = auto()  # its processes are gone, or its owner has let go of it
+
+
+# An input that a phase does not list leaves it as it is. So the first reason to stop stays.
+TRANSITIONS: dict[Phase, dict[Input, Phase]] = {
+    Phase.WORKING: {
+        Input.FILLED: Phase.FULL,
+        Input.MUST_STOP: Phase.STOPPING,
+        Input.FINISHED: Phase.ENDED,
+    },
+    Phase.FULL: {
+        Input.RELAUNCHED: Phase.WRITING_NOTE,
+        Input.MUST_STOP: Phase.STOPPING,
+        Input.FINISHED: Phase.ENDED,
+    },
+    Phase.WRITING_NOTE: {
+        Input.RELAUNCHED: Phase.WORKING,
+        Input.MUST_STOP: Phase.STOPPING,
+        Input.FINISHED: Phase.ENDED,
+    },
+    Phase.STOPPING: {
+        Input.FINISHED: Phase.ENDED,
+    },
+    Phase.ENDED: {},
+}
+
+
+class State(Struct, frozen=True, gc=False):
+    phase: Phase = Phase.WORKING
+    reason: Reason | None = None  # while it is set, the run's agents are refused
+    left_note_unwritten: bool = False  # it stopped or ended in `WRITING_NOTE`
+
+    def after(self, input: Input, reason: Reason | None = None) -> "State":
+        """Return the state that follows an input. `reason` comes with `MUST_STOP`."""
+        phase = TRANSITIONS[self.phase].get(input)
+        if phase is None:
+            return self
+        if input is Input.RELAUNCHED:
+            return State(phase)
+        if input is Input.FILLED:
+            return State(phase, "stop_at")
+        return State(phase, reason or self.reason, self.is_handing_off)
+
+    @property
+    def is_handing_off(self) -> bool:
+        return self.phase is Phase.WRITING_NOTE or self.left_note_unwritten
+
+    def record(self) -> dict[str, Any]:
+        """Return the fields in which a run's record shows this state."""
+        is_limit = self.reason in BY_NAME
+        return {
+            "exceeded": self.reason if is_limit else None,
+            "stopped": None if is_limit else self.reason,
+            "handing_off": self.is_handing_off,
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "State":
+        """Return the state of an open run. Records of release 0.1.0 know nothing of hand-offs."""
+        reason, is_handing_off = record["exceeded"] or record["stopped"], record.get("handing_off")
+        if reason is None:
+            return cls(Phase.WRITING_NOTE if is_handing_off else Phase.WORKING)
+        has_hand_off_left = record.get("handoffs", 0) < record.get("max_handoffs", 0)
+        if reason == "stop_at" and has_hand_off_left and not is_handing_off:
+            return cls(Phase.FULL, reason)
+        return cls(Phase.STOPPING, reason, bool(is_handing_off))
+
+
+def events_between(announced: Phase | None, state: State) -> list[str]:
+    """Return the types of the events that take a subscriber from one phase to a later state."""
+    events = ["run_started"] if announced is None else []
+    if announced is Phase.WRITING_NOTE and state.phase is Phase.WORKING:
+        events.append("run_handed_off")
+    if announced is not Phase.STOPPING and state.phase is Phase.STOPPING:
+        events.append("limit_exceeded" if state.reason in BY_NAME else "run_stopped")
+    return events

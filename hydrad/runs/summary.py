@@ -1,0 +1,65 @@
+"""What a person wants to know of a run in the morning: which one it was, and what it was doing."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from msgspec import Struct, convert
+
+from hydrad.protocol.records import NEEDS_A_PERSON, ActivityName, SessionRecord
+from hydrad.runs.endings import STUCK
+
+REMEMBERED_SESSIONS = 100
+
+_URGENT_FIRST = *NEEDS_A_PERSON, "working", "ready"
+
+
+class RunSummary(Struct, gc=False):
+    """These fields go into the run's record as they are, so no list is changed in place."""
+
+    name: str | None = None
+    cwd: str | None = None
+    program: str | None = None
+    started_at: str | None = None
+    agent: str | None = None
+    sessions: list[str] = []
+    pct: int | None = None
+    peak_pct: int | None = None
+    activity: ActivityName | None = None
+    denied: bool = False
+    hooked: bool = False
+    handoffs: int = 0
+    max_handoffs: int = 0
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "RunSummary":
+        return convert(record, cls)
+
+    def note_own_session(self, session: SessionRecord) -> None:
+        """List a main session of this very run, and not of a run inside it."""
+        if session["session"] not in self.sessions:
+            self.sessions = [*self.sessions[1 - REMEMBERED_SESSIONS :], session["session"]]
+            self.agent = session["agent"]
+
+    def note_level(self, pct: int, is_at_work: bool) -> None:
+        """Note a main session's level. `pct` keeps the last one at which the run was at work."""
+        self.peak_pct = max(self.peak_pct or 0, pct)
+        if is_at_work:
+            self.pct = pct
+
+    def note_activities(self, activities: Collection[ActivityName]) -> None:
+        """Show the most urgent of its sessions' activities. With none, the last one stays."""
+        self.activity = next((x for x in _URGENT_FIRST if x in activities), self.activity)
+
+    def note_denial(self) -> None:
+        self.denied = True
+
+    def note_hook(self) -> None:
+        self.hooked = True
+
+    def note_hand_off(self) -> None:
+        self.handoffs += 1
+
+
+def shown_activity(session: SessionRecord) -> ActivityName | None:
+    """Return what a session adds to its run's activity. A subagent's error is its parent's job."""
+    return None if session["parent"] and session["activity"] not in STUCK else session["activity"]

@@ -1,0 +1,99 @@
+"""Every charge, for good. Once a transcript is gone, nothing else has them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta, Struct
+
+from hydrad.spend.charges import Charge, Kind
+from hydrad.spend.pricing import Basis
+from hydrad.spend.rates import Product, Usage
+from hydrad.spend.totals import Totals
+from hydrad.store.table import Table
+
+if TYPE_CHECKING:
+    from hydrad.store.store import Store
+
+# A row holds a place in each of these, so they can only be added to.
+KINDS: tuple[Kind, ...] = "response", "estimate", "correction", "carried"
+BASES: tuple[Basis, ...] = "list", "client", "user", "free", "guess"
+
+PAGE_OF_CHARGES = 100
+
+
+class StoredCharge(Struct, gc=False):
+    spender: int  # an id in `spenders`
+    at: float
+    id: int  # of its agent and its key
+    product: int  # an id in `products`
+    kind: Annotated[int, Meta(ge=0, lt=len(KINDS))]
+    input: int
+    cache_write: int
+    cache_read: int
+    output: int
+    cache_write_1h: int
+    searches: int
+    stated_usd: float | None
+    nanodollars: int
+    basis: Annotated[int, Meta(ge=0, lt=len(BASES))]
+
+    @classmethod
+    def of(cls, charge: Charge, id: int, spender: int, product: int) -> "StoredCharge":
+        usage = charge.usage
+        return cls(
+            spender,
+            charge.at,
+            id,
+            product,
+            KINDS.index(charge.kind),
+            usage.input,
+            usage.cache_write,
+            usage.cache_read,
+            usage.output,
+            usage.cache_write_1h,
+            usage.searches,
+            charge.stated_usd,
+            charge.nanodollars,
+            BASES.index(charge.basis),
+        )
+
+    def charge(self, session: str, product: Product) -> Charge:
+        """Return the charge, but for its key, of which only a digest is stored."""
+        tokens = self.input, self.cache_write, self.cache_read, self.output
+        usage = Usage(*tokens, self.cache_write_1h, self.searches)
+        cost = self.stated_usd, self.nanodollars, BASES[self.basis]
+        return Charge("", self.at, session, KINDS[self.kind], product, usage, *cost)
+
+
+# A session's charges lie together, so its sum is quick however many others there are.
+CHARGES = Table("charges", StoredCharge, key=["id"], stored_by=["spender", "at", "id"])
+
+_SUMS = """
+    SELECT kind, basis, max(at), total(nanodollars),
+           total(input), total(cache_write), total(cache_read), total(output)
+    FROM charges WHERE spender = ? GROUP BY kind, basis
+"""
+_NEXT_PAGE = f"""
+    SELECT spender, at, id, product FROM charges WHERE (spender, at, id) > (?, ?, ?)
+    ORDER BY spender, at, id LIMIT {PAGE_OF_CHARGES}
+"""
+
+
+def totals_of(store: "Store", spender: int) -> Totals | None:
+    """Return the sum of a session's written charges, or None if it has none."""
+    totals = None
+    for kind, basis, at, nanodollars, *tokens in store.query(_SUMS, [spender]):
+        if kind in range(len(KINDS)) and basis in range(len(BASES)):
+            totals, usage = totals or Totals(), Usage(*map(int, tokens))
+            cost = None, int(nanodollars), BASES[basis]
+            totals.add(Charge("", at, "", KINDS[kind], Product(""), usage, *cost))
+    return totals
+
+
+def pages(store: "Store") -> Iterator[list[tuple[int, int]]]:
+    """Yield the id and the product of every charge, a few at a time."""
+    yield [(waiting.id, waiting.product) for waiting in store.waiting_rows(CHARGES)]
+    after = -(2**63), 0.0, 0
+    while page := store.query(_NEXT_PAGE, after):
+        yield [(id, product) for _, _, id, product in page]
+        after = page[-1][:3]

@@ -1,0 +1,50 @@
+"""The runs that have not ended."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from hydrad.store.table import Table
+
+StoredAmount = tuple[float, int, int]  # dollars, tokens and unpriced tokens
+
+
+class StoredTerms(Struct, gc=False):
+    started_at: float
+    stop_at: str | None = None
+    advise: bool = False
+    parent: str | None = None
+    level: int = 0
+    wraps: bool = False
+
+
+class StoredSpending(Struct, gc=False):
+    paid: StoredAmount = (0.0, 0, 0)
+    credit: StoredAmount = (0.0, 0, 0)
+    credit_until: float = 0.0
+
+
+class StoredProgress(Struct, gc=False):
+    spending: StoredSpending
+    announced: str | None = None
+    launch: int = 0
+    note_steps: int = 0
+    main: str | None = None
+    unclaimed_tools: int = 0
+    awaited_children: dict[str, dict[str, float]] = {}
+
+
+class StoredRun(Struct, gc=False):
+    id: str
+    record: dict[str, Any]
+    terms: StoredTerms
+    progress: StoredProgress
+    alive_at: float  # when it was last known to be; the heartbeat may know of a later time
+    supervised: bool = False
+    supervisor: tuple[int, int] | None = None  # its pid and its start
+    starter: tuple[int, int] | None = None  # of a run that has no supervisor
+    boot: str | None = None  # of the machine, which those two belong to
+    folder: str | None = None  # its supervisor's temporary one
+
+
+OPEN_RUNS = Table("open_runs", StoredRun, key=["id"])

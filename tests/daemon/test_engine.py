@@ -1,0 +1,154 @@
+"""The engine by itself: rows in, events out. It has no socket and no clock, and nothing waits."""
+
+from contextlib import closing
+
+import pytest
+
+from hydrad.agents import DEFAULT
+from hydrad.config.settings import Settings
+from hydrad.daemon.engine import Engine, Row
+from hydrad.daemon.saving.recovery import recover
+from hydrad.protocol.hooks import Identity
+from hydrad.runs.endings import Exit
+from hydrad.sessions.lifecycle import Input
+from hydrad.sessions.observations import Call, Setup, Spent
+from hydrad.spend.rates import Product, Usage
+from hydrad.store.tables.position import POSITION
+from hydrad.system.health import Health
+from hydrad.system.times import Now, to_text
+from hydrad.windows import Windows
+
+MODEL = "claude-sonnet-4-6"
+BEGAN = 1.8e9
+
+
+class World:
+    """An engine, its subscribers and its alarm. Times are seconds from the start of the test."""
+
+    def __init__(self, home):
+        self.events, self.alarms, self.stored_seqs, self.clock_step = [], [], [], 0
+        home.state.mkdir(parents=True)
+        self.engine = Engine(home.state, Settings(), Windows(), Health(), self, self)
+        recover(self.engine, self.now(0))
+
+    def want_observations(self):
+        return False
+
+    def publish(self, events):
+        self.events += [event for event, _ in events]
+        self.stored_seqs += [self.engine.store.written(POSITION, 1).seq for _ in events]
+
+    def soon(self):
+        pass
+
+    def at(self, steady):
+        self.alarms.append(steady)
+
+    def now(self, second):
+        return Now(BEGAN + second + self.clock_step, second)
+
+    def start(self, second, **options):
+        return self.engine.runs.start(options, 0, self.now(second))
+
+    def session(self, name, second=0):
+        parent = name.rpartition("/")[0] or None
+        return self.engine.sessions.of_agent(DEFAULT, Identity(name, parent), self.now(second))
+
+    def join(self, name, opened, second):
+        self.engine.roster.join(self.session(name), opened, self.now(second).wall, self.now(second))
+
+    def read(self, name, key, dated, second, tokens=100):
+        time, now = to_text(self.now(dated).wall), self.now(second)
+        seen = Setup(MODEL), Spent(time, key, Product(MODEL), Usage(tokens)), Call(time, tokens)
+        self.engine.process(now, [Row(self.session(name), seen, now)])
+
+    def close(self):
+        self.engine.close()
+
+
+@pytest.fixture
+def world(home):
+    with closing(World(home)) as world:
+        yield world
+
+
+def tokens(opened):
+    return opened.run.allowance.counters.get("tokens", 0)
+
+
+def test_a_row_moves_its_session_then_its_budget_and_is_stored_before_it_is_sent(world):
+    world.join("s", world.start(1, limits={"max_tokens": 99}), 2)
+    world.read("s", "a", dated=3, second=3)
+    assert [event["type"] for event in world.events] == ["run_started", "mode", "limit_exceeded"]
+    assert (world.events[1]["spend"]["tokens"], world.events[2]["sessions"]) == (100, ["s"])
+    assert world.stored_seqs == [3, 3, 3]
+
+
+def test_a_response_that_grows_is_charged_only_what_it_has_gained(world):
+    world.join("s", opened := world.start(1), 1)
+    for size in 100, 300, 200, 300:
+        world.read("s", "a", dated=2, second=2, tokens=size)
+    assert (tokens(opened), world.session("s").session.spend.tokens) == (300, 300)
+
+
+def test_a_late_row_is_charged_to_the_run_of_its_own_time(world):
+    first, second = world.start(1), world.start(1)
+    world.join("s", first, 2)
+    world.join("s", second, 4)
+    for key, dated, size in ("past", 1, 1), ("a", 3, 10), ("b", 5, 100):
+        world.read("s", key, dated, second=6, tokens=size)
+        world.read("s/helper", f"{key}'", dated, second=6, tokens=size)
+    assert (tokens(first), tokens(second)) == (20, 200)
+
+
+def test_a_late_row_of_an_ended_child_still_counts_for_its_parent(world):
+    parent = world.start(1)
+    world.join("s", child := world.start(1, parent=parent.run.id), 2)
+    world.engine.end_run(child, Exit(0), world.now(4))
+    world.read("s", "a", dated=3, second=5)
+    world.read("s", "b", dated=5, second=5)
+    assert (tokens(child), tokens(parent)) == (0, 100)
+
+
+def test_a_session_leaves_its_run_when_it_ends_but_not_when_its_file_is_missing(world):
+    world.join("s", opened := world.start(1), 1)
+    world.read("s", "a", dated=2, second=2)
+    for second, inputs in (
+        (3, [Input.SOURCE_LOST, Input.GRACE_OVER]),
+        (5, [Input.SPOKE, Input.DIED]),
+    ):
+        for input in inputs:
+            world.engine.sessions.advance(world.session("s"), input, world.now(second))
+        world.engine.process(world.now(second))
+        world.read("s", f"after {second}", dated=second + 1, second=second + 1)
+    assert tokens(opened) == 200
+
+
+def test_a_copy_that_is_read_first_does_not_keep_a_response_from_its_run(world):
+    world.join("s", opened := world.start(1), 1)
+    for name in "copy", "s", "copy":
+        world.read(name, "a", dated=2, second=3)
+    spends = [world.session(name).session.spend.tokens for name in ("s", "copy")]
+    assert (tokens(opened), spends) == (100, [100, 0])
+
+
+def test_what_a_subagent_pays_shows_that_its_parents_answers_are_not_free(world):
+    world.join("s", opened := world.start(1), 1)
+    world.read("s/skill", "a", dated=2, second=2)
+    assert opened.run.members["s"].has_new_tokens
+
+
+def test_a_clock_that_is_set_back_lets_no_response_escape(world):
+    world.join("s", opened := world.start(1), 2)
+    world.engine.process(world.now(2))
+    world.clock_step = -3600
+    world.read("s", "a", dated=3, second=3)
+    assert tokens(opened) == 100
+
+
+def test_a_deadline_sets_the_alarm_and_passes_only_at_its_time(world):
+    opened = world.start(1, limits={"timeout": 5})
+    world.engine.process(world.now(5.9))
+    assert (set(world.alarms), opened.run.refuses) == ({6}, False)
+    world.engine.process(world.now(6))
+    assert world.events[-1]["limit"] == "deadline"
