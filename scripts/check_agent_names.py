@@ -16,7 +16,7 @@ def private_words() -> re.Pattern[str]:
     for agent in AGENTS.values():
         words |= {agent.name, agent.name.replace("-", "_"), agent.title, agent.home_variable}
         if dialect := agent.dialect:
-            events = getattr(dialect, "occasions", ())
+            events = getattr(dialect, "hook_kinds", ())
             words |= {*dialect.variables, *(e for e in events if re.search("[a-z][A-Z]", e))}
     words |= {"hook_event_name", "hookSpecificOutput", "claude_pct"}
     words -= {"XDG_CONFIG_HOME"}  # everyone's

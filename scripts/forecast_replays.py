@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hydrad.agents import AGENTS, writer_of
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.context.mode import Mode
 from hydrad.prices.book import PriceBook
 from hydrad.protocol.hooks import Identity

@@ -12,7 +12,7 @@ import atheris
 
 with atheris.instrument_imports(include=["hydrad"]):
     from hydrad.agents import AGENTS
-    from hydrad.agents.reading import Document, Lines
+    from hydrad.agents.interface.reading import Document, Lines
     from hydrad.config.settings import load_settings
     from hydrad.daemon.api.conversation import Conversations
     from hydrad.daemon.daemon import Daemon

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from hydrad.agents import claude_code, codex, copilot, gemini, hydra, opencode, pi, qwen
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Database, Lines
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Database, Lines
 
 AGENTS: dict[str, Agent] = {
     agent.name: agent

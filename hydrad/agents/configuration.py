@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from hydrad.agents import AGENTS, user_registry
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Document
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Document
 from hydrad.config import paths
 from hydrad.config.settings import Settings, load_settings
 from hydrad.windows import Windows

@@ -6,7 +6,7 @@ responses without usage, the format is probably newer than hydrad.
 
 from collections.abc import Mapping
 
-from hydrad.agents.reading import Reader
+from hydrad.agents.interface.reading import Reader
 from hydrad.system.files import as_text
 from hydrad.system.health import Problem
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 from hydrad.system.processes import (
     Process,
     ancestors_of,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar, cast
 
-from hydrad.agents.sizing import Reduce
+from hydrad.agents.interface.sizing import Reduce
 from hydrad.system import jsonl
 from hydrad.system.files import (
     Signature,

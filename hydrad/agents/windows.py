@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from hydrad.agents import AGENTS
+from hydrad.agents.interface.sizing import Situation, WindowRules
 from hydrad.agents.settings_files import CachedFiles, Key
-from hydrad.agents.sizing import Situation, WindowRules
 from hydrad.protocol.hooks import Sighting
 from hydrad.sessions.clues import Ceiling, Named, Shown, Size, Trigger, Window
 from hydrad.sessions.evidence import Evidence, is_placeholder

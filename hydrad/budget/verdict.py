@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from hydrad.protocol.hooks import ALLOW, Action, Occasion, Verdict, refusal
+from hydrad.protocol.hooks import ALLOW, Action, HookKind, Verdict, refusal
 
-_AFTER_TOOLS = Occasion.STEP_ENDED, Occasion.TOOL_RETURNED  # where a client passes advice on
+_AFTER_TOOLS = HookKind.STEP_ENDED, HookKind.TOOL_RETURNED  # where a client passes advice on
 
 
 class BudgetState(NamedTuple):
@@ -20,20 +20,20 @@ class Answer(NamedTuple):
     advised: Sequence[str] = ()  # the topics of the advice in it
 
 
-def takes_advice(occasion: Occasion) -> bool:
-    return occasion in _AFTER_TOOLS
+def takes_advice(kind: HookKind) -> bool:
+    return kind in _AFTER_TOOLS
 
 
-def answer(occasion: Occasion, budgets: Sequence[BudgetState], advised: Collection[str]) -> Answer:
+def answer(kind: HookKind, budgets: Sequence[BudgetState], advised: Collection[str]) -> Answer:
     """Refuse if any budget is spent, or else give the advice that the agent has not had yet.
 
     Advice is plain facts, each given once: words of command make agents give up early.
     """
     for budget in budgets:
         if budget.why_spent:
-            return Answer(refusal(occasion, budget.why_spent))
+            return Answer(refusal(kind, budget.why_spent))
     news: dict[str, str] = {}
-    for budget in budgets if takes_advice(occasion) else ():
+    for budget in budgets if takes_advice(kind) else ():
         for topic, fact in budget.advice.items():
             if topic not in advised:
                 news.setdefault(topic, fact)

@@ -18,9 +18,9 @@ from msgspec.msgpack import Decoder
 
 from hydrad import agents
 from hydrad.agents import formats
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Parsed
-from hydrad.agents.seen import SeenIds, SeenOnce
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Parsed
+from hydrad.agents.interface.seen import SeenIds, SeenOnce
 from hydrad.cli.render.events import event_line
 from hydrad.errors import HydradError
 from hydrad.protocol import Message, display

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
-from hydrad.agents.launching import Needs
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.launching import Needs
 from hydrad.config import paths
 from hydrad.protocol import encode
 from hydrad.system.files import write_atomically
@@ -20,7 +20,7 @@ _FOR_THE_HOOK = "HYDRAD_", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"
 
 
 class FileHost:
-    """This machine as a `hydrad.agents.launching.Host` that writes files, but runs no program."""
+    """This machine as a launcher's `Host` that writes files, but runs no program."""
 
     def __init__(
         self,

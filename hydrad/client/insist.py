@@ -41,6 +41,6 @@ def _refuse(call: Call, why: str) -> bytes:
     dialect = agents.AGENTS.get(call.agent, agents.DEFAULT).dialect
     if dialect is None:
         return b""
-    occasion = dialect.guess_occasion(call.payload)
-    answer = dialect.answer(occasion, refusal(occasion, why))
+    kind = dialect.guess_kind(call.payload)
+    answer = dialect.answer(kind, refusal(kind, why))
     return ANSWER + encode(answer) if answer else b""

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
 from hydrad import hook
-from hydrad.agents.launching import SCRATCH_PREFIX
+from hydrad.agents.interface.launching import SCRATCH_PREFIX
 from hydrad.budget.limits import LIMITS, flags_of
 from hydrad.client import environment, wire
 from hydrad.client.starter import CannotStart, Starter

@@ -10,7 +10,7 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from hydrad.agents import configuration, formats
-from hydrad.agents.launching import SCRATCH_PREFIX
+from hydrad.agents.interface.launching import SCRATCH_PREFIX
 from hydrad.daemon.alarm import LoopAlarm
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.gate import Gate

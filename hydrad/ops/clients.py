@@ -7,7 +7,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from hydrad.agents import AGENTS, DEFAULT
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 
 PATIENCE = 10.0
 

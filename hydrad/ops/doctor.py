@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hydrad import hook
 from hydrad.agents import configuration, user_registry
-from hydrad.agents.installing import RUN_INSTALL, Finding
+from hydrad.agents.interface.installing import RUN_INSTALL, Finding
 from hydrad.client import Client, DaemonUnavailable
 from hydrad.config import paths
 from hydrad.config.settings import Settings

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import LevelFile
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import LevelFile
 from hydrad.client import Client, DaemonUnavailable
 from hydrad.errors import HydradError
 from hydrad.ops.board import Board

@@ -19,7 +19,7 @@ class Identity(Struct, frozen=True, gc=False):
             force_setattr(self, "parent", None)
 
 
-class Occasion(Enum):
+class HookKind(Enum):
     STARTED = auto()  # a session or a subagent begins, or is resumed
     PROMPTED = auto()  # a model call is about to be made, and could still be prevented
     TOOL_REQUESTED = auto()
@@ -58,7 +58,7 @@ class QuotaSighting(NamedTuple):
 
 
 class HookEvent(Struct, frozen=True):
-    occasion: Occasion
+    kind: HookKind
     who: Identity
     path: str | None = None  # the file that holds the session
     cwd: str | None = None
@@ -95,11 +95,11 @@ class Verdict(NamedTuple):
 
 ALLOW = Verdict(Action.ALLOW)
 
-_BETWEEN_STEPS = Occasion.PROMPTED, Occasion.STEP_ENDED
+_BETWEEN_STEPS = HookKind.PROMPTED, HookKind.STEP_ENDED
 
 
-def refusal(occasion: Occasion, why: str) -> Verdict:
+def refusal(kind: HookKind, why: str) -> Verdict:
     """Holds an agent back where that is safe. One that is ending or compacting is never held."""
-    if occasion is Occasion.TOOL_REQUESTED:
+    if kind is HookKind.TOOL_REQUESTED:
         return Verdict(Action.DENY, f"hydrad: {why}")
-    return Verdict(Action.STOP, f"hydrad: {why}") if occasion in _BETWEEN_STEPS else ALLOW
+    return Verdict(Action.STOP, f"hydrad: {why}") if kind in _BETWEEN_STEPS else ALLOW

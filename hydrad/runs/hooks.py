@@ -6,7 +6,7 @@ from hydrad.budget import verdict
 from hydrad.budget.limits import BYTES, CALLS, DEPTH, STEPS
 from hydrad.budget.verdict import BudgetState
 from hydrad.context import Mode
-from hydrad.protocol.hooks import ALLOW, HookEvent, Occasion, Verdict, refusal
+from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict, refusal
 from hydrad.protocol.points import has_reached
 from hydrad.protocol.records import Fault, SessionRecord, is_measured
 from hydrad.runs import advice, metering
@@ -44,7 +44,7 @@ def note_sender(
     run.moved(now.steady)
     # The main session changes only after it has ended, as at /clear. So an agent that it starts
     # in a shell, which is a main session too, does not take its place.
-    if event.occasion is Occasion.EXITED:
+    if event.kind is HookKind.EXITED:
         if run.progress.main == session:
             run.choose_main(None)
     elif run.progress.main is None and not depth:
@@ -59,16 +59,16 @@ def decide(run: Run, event: HookEvent, caller: Caller, facts: SessionFacts, now:
         member.compare(facts.work)
     else:
         count_transcript(run, member, facts)
-    if event.occasion is Occasion.TOOL_REQUESTED:
+    if event.kind is HookKind.TOOL_REQUESTED:
         if run.state.phase is Phase.WRITING_NOTE:
-            return refusal(event.occasion, "tools are off; reply with the hand-off note")
+            return refusal(event.kind, "tools are off; reply with the hand-off note")
         if _admit_tool(run, member, event, caller):
             return ALLOW
     else:
         _count_hook(run, member, event, caller, facts)
     member.note_place_in_transcript(facts.work.steps)
     run.follow_ancestors()
-    return _answer(run, member, event.occasion, facts.own, now)
+    return _answer(run, member, event.kind, facts.own, now)
 
 
 def must_wait_to_be_ended(run: Run, event: HookEvent, can_stop: bool) -> bool:
@@ -138,21 +138,21 @@ def _count_hook(
     run: Run, member: Member, event: HookEvent, caller: Caller, facts: SessionFacts
 ) -> None:
     """Count any hook but the request for a tool."""
-    occasion = event.occasion
-    if occasion is Occasion.STEP_ENDED:
+    kind = event.kind
+    if kind is HookKind.STEP_ENDED:
         if not member.is_repeat(event.digest, caller):
             _end_steps(run, member, Work(1, len(event.call_ids), event.output_bytes))
             member.remember(event.digest, caller)
         # By its second step, a main session has shown all that it will of its context.
         _check_contexts(run, member, facts, is_due=not event.depth and member.steps > 1)
         metering.stop_if_unmetered(run, member, facts.has_file)
-    elif occasion is Occasion.TOOL_RETURNED and (event.output_bytes or event.malformed):
+    elif kind is HookKind.TOOL_RETURNED and (event.output_bytes or event.malformed):
         if not member.is_repeat(event.digest, caller):
             run.charge({BYTES: event.output_bytes, CALLS: event.malformed})
             member.remember(event.digest, caller)
-    elif occasion is Occasion.PROMPTED:
+    elif kind is HookKind.PROMPTED:
         _check_contexts(run, member, facts)
-    elif occasion is Occasion.STARTED:
+    elif kind is HookKind.STARTED:
         run.charge({DEPTH: member.depth})
     elif event.answered:
         if not member.is_repeat(event.digest, caller):
@@ -160,7 +160,7 @@ def _count_hook(
             _close_step(run, member)
             member.remember(event.digest, caller)
         metering.stop_if_unmetered(run, member, facts.has_file)
-    elif occasion in (Occasion.TURN_ENDED, Occasion.EXITED):
+    elif kind in (HookKind.TURN_ENDED, HookKind.EXITED):
         _close_step(run, member)
 
 
@@ -197,18 +197,18 @@ def _check_contexts(run: Run, member: Member, facts: SessionFacts, is_due: bool 
 
 
 def _answer(
-    run: Run, member: Member, occasion: Occasion, session: SessionRecord | None, now: Now
+    run: Run, member: Member, kind: HookKind, session: SessionRecord | None, now: Now
 ) -> Verdict:
     budgets = []
     if run.refuses:  # as it does once any run above it is spent
         budgets.append(BudgetState(why_spent=why_over(run.record(now))))
-    elif verdict.takes_advice(occasion) and (advising := [x for x in run.chain if x.terms.advise]):
+    elif verdict.takes_advice(kind) and (advising := [x for x in run.chain if x.terms.advise]):
         if session:
             stop_at = None if member.depth else run.terms.stop_at
             budgets.append(BudgetState(advice=advice.about_session(session, stop_at)))
             _advise_only_a_rise(member, Mode.parse(session["mode"]))
         budgets += (BudgetState(advice=advice.about_limits(x.record(now))) for x in advising)
-    answer = verdict.answer(occasion, budgets, member.advised)
+    answer = verdict.answer(kind, budgets, member.advised)
     if answer.advised:
         member.note_advice(answer.advised)
     return answer.verdict

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from hydrad.protocol.hooks import HookEvent, Occasion
+from hydrad.protocol.hooks import HookEvent, HookKind
 from hydrad.protocol.records import ActivityName
 from hydrad.sessions.approvals import Approvals
 from hydrad.sessions.loops import LOOPING_AT, Loops
@@ -19,15 +19,15 @@ from hydrad.system.times import Now, to_seconds, to_text
 ROW_LAG = 0.5  # a process is at rest before the row that says why has reached the disk
 
 _ERRORS = "failed", "limited"
-_TURN_AFTER: dict[Occasion, TurnState] = {
-    Occasion.PROMPTED: "working",
-    Occasion.TOOL_REQUESTED: "working",
-    Occasion.PERMISSION_ANSWERED: "working",
-    Occasion.TOOL_RETURNED: "working",
-    Occasion.STEP_ENDED: "working",
-    Occasion.PERMISSION_REQUESTED: "waiting",
-    Occasion.TURN_ENDED: "ready",
-    Occasion.TURN_FAILED: "failed",
+_TURN_AFTER: dict[HookKind, TurnState] = {
+    HookKind.PROMPTED: "working",
+    HookKind.TOOL_REQUESTED: "working",
+    HookKind.PERMISSION_ANSWERED: "working",
+    HookKind.TOOL_RETURNED: "working",
+    HookKind.STEP_ENDED: "working",
+    HookKind.PERMISSION_REQUESTED: "waiting",
+    HookKind.TURN_ENDED: "ready",
+    HookKind.TURN_FAILED: "failed",
 }
 
 
@@ -102,12 +102,12 @@ class Activity(Struct, gc=False):
 
     def hear_hook(self, event: HookEvent, at: float) -> bool:
         """Take in a hook that was called at `at`. Return False if it says nothing of the turn."""
-        state = "limited" if event.is_limited else _TURN_AFTER.get(event.occasion)
-        if event.occasion is Occasion.EXITED and event.who.parent:
+        state = "limited" if event.is_limited else _TURN_AFTER.get(event.kind)
+        if event.kind is HookKind.EXITED and event.who.parent:
             state = "ready"
         said = self._said()
         # A tool that Esc cancelled returns after its turn has ended, and starts no new one.
-        is_cancelled = event.occasion is Occasion.TOOL_RETURNED and said and said.state == "ready"
+        is_cancelled = event.kind is HookKind.TOOL_RETURNED and said and said.state == "ready"
         if state is None or is_cancelled:
             return False
         if state == "ready":

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from hydrad.protocol.hooks import HookEvent, Occasion
+from hydrad.protocol.hooks import HookEvent, HookKind
 
 ANY_CALL = ""  # in place of the id of a running command that does not tell its own
 
@@ -21,9 +21,9 @@ class Approvals(Struct, gc=False):
     def hear_hook(self, event: HookEvent, at: float) -> None:
         if not event.command:
             return
-        if event.occasion is Occasion.TOOL_REQUESTED:
+        if event.kind is HookKind.TOOL_REQUESTED:
             _keep(self.requested, event.command, event.call_ids[0])
-        elif event.occasion is Occasion.PERMISSION_REQUESTED:
+        elif event.kind is HookKind.PERMISSION_REQUESTED:
             _keep(self.pending, self.requested.get(event.command, ANY_CALL), at)
 
     def note_running(self, started: Mapping[str, float]) -> bool:

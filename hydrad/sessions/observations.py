@@ -133,7 +133,7 @@ class Turn(_Observation, frozen=True):
 
 
 class Tool(_Observation, frozen=True):
-    """A tool has returned, so the turn is `working`. `agents/tools.py` makes the digests."""
+    """A tool has returned, so the turn is `working`. `agents/shared/tools.py` makes the digests."""
 
     time: str
     call: int

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import (
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import (
     Database,
     Document,
     Layout,

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from hydrad.agents.reading import Database, Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import Database, Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sources.interface import Batch, OneFileSource, Replaced, parse
 from hydrad.sources.scan import Folders
 from hydrad.sources.tail import CHUNK

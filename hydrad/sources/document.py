@@ -4,8 +4,8 @@ import os
 
 from msgspec import Struct
 
-from hydrad.agents.reading import Document, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import Document, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sources.interface import Batch, OneFileSource
 from hydrad.system import jsonl
 from hydrad.system.files import Signature, read_document, signature

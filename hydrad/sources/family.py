@@ -8,9 +8,9 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Lines
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Lines
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import Input, Spent, Stated
 from hydrad.sessions.pipeline import Pipeline

@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, ValidationError
 
-from hydrad.agents.reading import Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sources.scan import Folders
 from hydrad.system import jsonl
 from hydrad.system.files import Signature, signature_of

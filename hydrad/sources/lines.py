@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hydrad.agents.reading import Layout, Lines, Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import Layout, Lines, Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sessions.observations import Call, Level, Observation, Setup, Spent, Steps
 from hydrad.sources.interface import Batch, Replaced, Source, parse
 from hydrad.sources.scan import Folders, scan

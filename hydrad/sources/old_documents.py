@@ -4,8 +4,8 @@ import os
 import zlib
 from collections.abc import Iterator
 
-from hydrad.agents.reading import LinesOrDocument, Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import LinesOrDocument, Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sources.interface import Batch, Replaced, parse
 from hydrad.sources.lines import LinesSource
 from hydrad.sources.tail import Cursor

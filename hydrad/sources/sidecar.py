@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from hydrad.agents.reading import LinesWithSidecar, Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import LinesWithSidecar, Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sources.interface import Batch, Replaced, Source, parse
 from hydrad.sources.scan import Folders, scan
 from hydrad.sources.tail import Cursor

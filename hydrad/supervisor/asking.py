@@ -19,7 +19,7 @@ from msgspec.json import Decoder
 
 from hydrad import hook
 from hydrad.agents import AGENTS
-from hydrad.agents.sizing import Question, RunningClient
+from hydrad.agents.interface.sizing import Question, RunningClient
 from hydrad.protocol import encode
 from hydrad.sessions.clues import Size
 from hydrad.supervisor import kernel

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hydrad import hook
-from hydrad.agents.headless import Invocation
-from hydrad.agents.interface import Agent
-from hydrad.agents.launching import LAUNCHED, Host, Launch, Needs
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.headless import Invocation
+from hydrad.agents.interface.launching import LAUNCHED, Host, Launch, Needs
 from hydrad.client.environment import removable, without_additions
 from hydrad.supervisor import programs
 from hydrad.system.processes import environment_of

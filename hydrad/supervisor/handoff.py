@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from hydrad.agents.headless import Invocation
+from hydrad.agents.interface.headless import Invocation
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message
 from hydrad.runs.endings import STOPPED_AT, UNGOVERNED, why_over

@@ -1,4 +1,4 @@
-"""This machine, as an agent's launcher sees it (`hydrad.agents.launching.Host`)."""
+"""This machine, as an agent's launcher sees it (`hydrad.agents.interface.launching.Host`)."""
 
 import os
 import signal
@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec.json import Decoder
 
-from hydrad.agents.interface import Agent
-from hydrad.agents.launching import ASK_PATIENCE
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.launching import ASK_PATIENCE
 from hydrad.client.environment import FileHost
 from hydrad.protocol import encode
 from hydrad.supervisor.kernel import HeldSignals

@@ -10,8 +10,8 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from hydrad.agents.headless import Invocation
-from hydrad.agents.launching import SCRATCH_PREFIX, Launch
+from hydrad.agents.interface.headless import Invocation
+from hydrad.agents.interface.launching import SCRATCH_PREFIX, Launch
 from hydrad.budget.limits import STALL
 from hydrad.config import paths
 from hydrad.errors import CannotGovern, HydradError

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 import orjson
 
 from hydrad import hook
-from hydrad.agents.launching import FLAGS
+from hydrad.agents.interface.launching import FLAGS
 from hydrad.client import wire
 from hydrad.client.starter import CannotStart, Starter
 from hydrad.errors import CannotGovern

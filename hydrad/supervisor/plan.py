@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hydrad.agents.launching import Needs
+from hydrad.agents.interface.launching import Needs
 from hydrad.budget.limits import flags_of
 from hydrad.protocol import Message
 from hydrad.protocol.records import RunLimits

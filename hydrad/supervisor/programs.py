@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Sequence
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
-from hydrad.agents.launching import Launcher
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.launching import Launcher
 from hydrad.system.processes import arguments_of, is_shell, process_of
 
 SHIMS = "hydrad-shims"  # the name of a run's folder of them

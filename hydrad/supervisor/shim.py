@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
-from hydrad.agents.headless import Invocation
-from hydrad.agents.launching import Needs
+from hydrad.agents.interface.headless import Invocation
+from hydrad.agents.interface.launching import Needs
 from hydrad.errors import CannotGovern
 from hydrad.protocol.display import printable
 from hydrad.runs.endings import UNGOVERNED

@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from hydrad.agents.interface import Agent
-from hydrad.agents.launching import LAUNCHED, Origin
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.launching import LAUNCHED, Origin
 from hydrad.client import Client
 from hydrad.errors import CannotGovern, HydradError
 from hydrad.hook import is_budgeted

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hydrad.agents.api_errors import classify, reset_time, turn_ended_by
+from hydrad.agents.shared.api_errors import classify, reset_time, turn_ended_by
 from hydrad.system.times import to_seconds
 
 NOW = "2027-01-04T12:00:00.000Z"

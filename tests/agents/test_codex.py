@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from hydrad.agents.codex.rollout import RolloutReader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.prices.book import PriceBook
 from hydrad.sessions.observations import Spent
 from hydrad.spend.rates import Product

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hydrad.agents.gemini import AGENT
-from hydrad.protocol.hooks import Identity, Occasion
+from hydrad.protocol.hooks import HookKind, Identity
 from hydrad.system.files import head
 from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, put
@@ -175,8 +175,8 @@ def test_a_hook_is_traced_to_the_subagent_that_awaits_its_tool(tmp_path):
         tool = {"tool_name": "run_shell_command", "tool_input": {"command": command}}
         event = hooked(main, "BeforeTool", **tool)
         assert (event.who, event.depth) == (Identity(*who), depth)
-    assert hooked(main, "BeforeTool", tool_name="complete_task").occasion is Occasion.OTHER
-    assert hooked(main, "AfterTool", tool_name="complete_task").occasion is Occasion.EXITED
+    assert hooked(main, "BeforeTool", tool_name="complete_task").kind is HookKind.OTHER
+    assert hooked(main, "AfterTool", tool_name="complete_task").kind is HookKind.EXITED
 
 
 def test_a_subagent_to_which_no_hook_was_traced_is_charged_its_steps_but_not_its_past(daemon):

@@ -9,7 +9,7 @@ import pytest
 
 from hydrad.agents.opencode import AGENT
 from hydrad.errors import CannotGovern
-from hydrad.protocol.hooks import Identity, Occasion
+from hydrad.protocol.hooks import HookKind, Identity
 from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.opencode import Database, now, step, tool
 from tests.rig.replay import pick, replay_file
@@ -251,11 +251,11 @@ def test_a_request_tells_the_window_unless_it_is_for_a_title():
     told = {"event": "chat.params", "lineage": ["c", "b", "a"], "model": "p/m", "limit": LIMIT}
     told["place"] = {"HOME": "/h", "OPENCODE_DB": "other.db"}
     event = AGENT.dialect.read(json.dumps(told).encode(), False)
-    assert (event.occasion, event.who, event.depth) == (Occasion.PROMPTED, Identity("c", "a"), 2)
+    assert (event.kind, event.who, event.depth) == (HookKind.PROMPTED, Identity("c", "a"), 2)
     assert (event.sighting.window, event.sighting.compacts_at) == (400_000, 252_000)
     assert event.path == "/h/.local/share/opencode/other.db"
     title = AGENT.dialect.read(json.dumps(told | {"agent": "title"}).encode(), False)
-    assert (title.occasion, title.sighting.asked) == (Occasion.OTHER, None)
+    assert (title.kind, title.sighting.asked) == (HookKind.OTHER, None)
 
 
 def test_a_hand_off_keeps_the_flags_and_drops_the_session():

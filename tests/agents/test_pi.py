@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.pi import AGENT
-from hydrad.agents.seen import SeenIds
 from hydrad.errors import CannotGovern
 from hydrad.sessions.observations import Spent
 from hydrad.sources.interface import parse

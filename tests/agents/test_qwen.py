@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hydrad.agents.qwen import AGENT
-from hydrad.protocol.hooks import Identity, Occasion
+from hydrad.protocol.hooks import HookKind, Identity
 from hydrad.sources.tail import CHUNK
 from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, eventually, put
@@ -126,20 +126,20 @@ def test_in_0_24_a_main_step_ends_at_the_empty_prompt_and_a_subagents_at_its_bat
     result = {"functionResponse": {"response": {"error": "12345"}}}
     calls = [{"tool_response": {"response_parts": [result], "error_type": "tool_not_registered"}}]
     own = hooked("PostToolBatch", tool_calls=calls)
-    assert (own.occasion, own.output_bytes, own.malformed) == (Occasion.TOOL_RETURNED, 5, 1)
-    assert hooked("UserPromptSubmit", prompt="").occasion is Occasion.STEP_ENDED
-    assert hooked("UserPromptSubmit", prompt="go").occasion is Occasion.PROMPTED
+    assert (own.kind, own.output_bytes, own.malformed) == (HookKind.TOOL_RETURNED, 5, 1)
+    assert hooked("UserPromptSubmit", prompt="").kind is HookKind.STEP_ENDED
+    assert hooked("UserPromptSubmit", prompt="go").kind is HookKind.PROMPTED
     sub = hooked("PostToolBatch", tool_calls=calls, agent_id="general-purpose-call_2_0")
-    assert (sub.occasion, sub.depth, Path(sub.path).exists()) == (Occasion.STEP_ENDED, 1, True)
+    assert (sub.kind, sub.depth, Path(sub.path).exists()) == (HookKind.STEP_ENDED, 1, True)
     assert sub.who == Identity(f"{MAIN}/general-purpose-call_2_0", MAIN)
 
 
 def test_in_later_releases_a_main_step_ends_at_its_batch(tmp_path):
     resumed = lines(row("user", version="0.24.4"), row("user", version="0.35.1"))
     for path in str(put(tmp_path / "s.jsonl", resumed)), str(tmp_path / "not-recorded.jsonl"):
-        assert hooked("PostToolBatch", transcript_path=path).occasion is Occasion.STEP_ENDED
+        assert hooked("PostToolBatch", transcript_path=path).kind is HookKind.STEP_ENDED
         prompted = hooked("UserPromptSubmit", prompt="", transcript_path=path)
-        assert prompted.occasion is Occasion.PROMPTED
+        assert prompted.kind is HookKind.PROMPTED
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 import pytest
 
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 
 
 @pytest.mark.parametrize("count", [3, 129, 5000])
 def test_each_id_is_new_once_also_after_it_was_stored(count):
     seen, names = SeenIds(), [f"row-{number}" for number in range(count)]
     assert all(map(seen.add, names))
-    for again in seen, SeenIds(bytes(seen.unsaved)), SeenIds(bytes(seen.all())):
+    for again in seen, SeenIds(seen.take_unsaved()), SeenIds(bytes(seen.take_unsaved())):
         assert again.add("one more")
         assert not any(map(again.add, names))

@@ -1,7 +1,7 @@
 """The manual's table of agents, and the clients that the tests run, are what each package says."""
 
 from hydrad.agents import AGENTS
-from hydrad.agents.launching import Launcher
+from hydrad.agents.interface.launching import Launcher
 from hydrad.sessions.coefficients import Coefficients
 from tests.rig.home import ROOT
 from tests.rig.profiles import PROFILES

@@ -18,11 +18,11 @@ from typing import Any, ClassVar
 from msgspec.json import Decoder
 
 from hydrad.agents import AGENTS
-from hydrad.agents.hooking import Dialect
-from hydrad.agents.interface import Agent
-from hydrad.agents.launching import Floor, Launch, Launcher
-from hydrad.agents.reading import Database, Lines, Reader
-from hydrad.protocol.hooks import Action, HookEvent, Identity, Occasion
+from hydrad.agents.interface.hooking import Dialect
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.launching import Floor, Launch, Launcher
+from hydrad.agents.interface.reading import Database, Lines, Reader
+from hydrad.protocol.hooks import Action, HookEvent, Identity, HookKind
 from hydrad.sessions.observations import About, Call, Setup
 
 
@@ -56,13 +56,13 @@ class Rows(Reader):
 class Asks(Dialect):
     def read(self, payload, statusline):
         told = json.loads(payload)
-        who, occasion = Identity(told["id"]), Occasion[told["on"]]
-        return HookEvent(occasion, who, told["log"], call_ids=("",), digest=told["digest"])
+        who, kind = Identity(told["id"]), HookKind[told["on"]]
+        return HookEvent(kind, who, told["log"], call_ids=("",), digest=told["digest"])
 
-    def guess_occasion(self, payload):
-        return Occasion.TOOL_REQUESTED
+    def guess_kind(self, payload):
+        return HookKind.TOOL_REQUESTED
 
-    def answer(self, occasion, verdict):
+    def answer(self, kind, verdict):
         return {"no": verdict.text} if verdict.action in (Action.DENY, Action.STOP) else {}
 
 
@@ -81,8 +81,8 @@ CLIENT = """
 import json, os, subprocess, sys
 log = os.path.expanduser("~/.toy/logs/t.toy")
 
-def may(occasion, step):
-    told = json.dumps({"id": "t", "log": log, "on": occasion, "digest": f"{occasion}{step}"})
+def may(kind, step):
+    told = json.dumps({"id": "t", "log": log, "on": kind, "digest": f"{kind}{step}"})
     hook = [sys.argv[1], "--agent", "toy"]
     return not subprocess.run(hook, input=told, text=True, stdout=subprocess.PIPE).stdout
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hydrad.agents.free_models import is_free
+from hydrad.agents.shared.free_models import is_free
 from tests.rig.clients import MODULES, binary, program, require
 from tests.rig.home import put
 from tests.rig.opencode import Database

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from hydrad.agents import AGENTS
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.context.risk import RiskModel
 from hydrad.prices.book import PriceBook
 from hydrad.protocol.hooks import Identity

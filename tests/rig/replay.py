@@ -5,7 +5,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.cli import main
 from hydrad.sessions.observations import Spent
 from hydrad.sources import source_for

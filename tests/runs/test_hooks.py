@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hydrad.protocol.hooks import ALLOW, Action, HookEvent, Identity, Occasion
+from hydrad.protocol.hooks import ALLOW, Action, HookEvent, HookKind, Identity
 from hydrad.runs import hooks
 from hydrad.runs.hooks import SessionFacts
 from hydrad.runs.member import Caller, Work
@@ -14,13 +14,13 @@ from hydrad.system.times import Now
 from tests.rig.runs import counters, new_run, rebuilt
 
 NOW = Now(0, 0)
-REQUEST, STEP_END, TURN_END = Occasion.TOOL_REQUESTED, Occasion.STEP_ENDED, Occasion.TURN_ENDED
+REQUEST, STEP_END, TURN_END = HookKind.TOOL_REQUESTED, HookKind.STEP_ENDED, HookKind.TURN_ENDED
 
 
-def tell(run, occasion, caller=None, session="main", facts=None, calls=1, **fields):
+def tell(run, kind, caller=None, session="main", facts=None, calls=1, **fields):
     """One hook. Unless `caller` is given, a process of its own sends it."""
-    fields = {"digest": occasion.name, "call_ids": ("id",) * calls, **fields}
-    event = HookEvent(occasion, Identity(session), **fields)
+    fields = {"digest": kind.name, "call_ids": ("id",) * calls, **fields}
+    event = HookEvent(kind, Identity(session), **fields)
     tell.count += 1
     hooks.note_sender(run, event, NOW)
     caller = caller or Caller("run", str(tell.count))
@@ -98,9 +98,9 @@ def test_calls_that_fired_no_hook_beforehand_are_charged_when_their_step_ends():
 def test_an_open_step_is_charged_once_however_many_subagents_come_meanwhile():
     run = new_run()
     tell(run, REQUEST)
-    for occasion in REQUEST, STEP_END:
+    for kind in REQUEST, STEP_END:
         for number in range(300):
-            tell(run, occasion, session=f"main/{number}", depth=1)
+            tell(run, kind, session=f"main/{number}", depth=1)
     tell(run, STEP_END)
     assert (spent(run), run.running_tools) == ((301, 301), 0)
 
@@ -128,10 +128,10 @@ def test_the_call_that_would_go_too_deep_is_refused():
 def test_a_spent_run_holds_an_agent_back_only_where_that_is_safe():
     run = new_run(max_value_bytes=5)
     tell(run, STEP_END, output_bytes=6)
-    actions = {occasion: tell(run, occasion).action for occasion in Occasion}
+    actions = {kind: tell(run, kind).action for kind in HookKind}
     assert actions[REQUEST] is Action.DENY
-    assert actions[STEP_END] is actions[Occasion.PROMPTED] is Action.STOP
-    assert Counter(actions.values())[Action.ALLOW] == len(Occasion) - 3
+    assert actions[STEP_END] is actions[HookKind.PROMPTED] is Action.STOP
+    assert Counter(actions.values())[Action.ALLOW] == len(HookKind) - 3
 
 
 def test_a_transcript_is_charged_from_the_first_hook_on_and_no_call_twice():
@@ -140,7 +140,7 @@ def test_a_transcript_is_charged_from_the_first_hook_on_and_no_call_twice():
 
     run = new_run()
     tell(run, REQUEST, facts=read(40, 50, 9000))
-    tell(run, Occasion.TOOL_RETURNED, facts=read(42, 53, 9100))
+    tell(run, HookKind.TOOL_RETURNED, facts=read(42, 53, 9100))
     assert (spent(run), counters(run)["value_bytes"]) == ((2, 3), 100)
 
 
@@ -167,19 +167,19 @@ def test_stop_at_stops_or_says_why_it_cannot_by_the_second_step(facts, stopped):
 )
 def test_only_steps_long_after_the_last_hook_show_that_hooks_are_off(steps, written_at, stopped):
     run = new_run(max_steps=99)
-    tell(run, Occasion.STARTED)
+    tell(run, HookKind.STARTED)
     hooks.check_hooks_fire(run, run.members["main"], Work(steps), written_at)
     assert run.state.reason == stopped
 
 
-def steps_until_unmeasured(totals, sessions="m" * 9, occasion=STEP_END, **told):
+def steps_until_unmeasured(totals, sessions="m" * 9, kind=STEP_END, **told):
     """Each total is of a session's tokens when a step of it ends."""
     run, paid = new_run(max_tokens=10**6), Counter()
     for number, (tokens, session) in enumerate(zip(totals, sessions, strict=False), 1):
         if tokens > paid[session]:
             run.member(session).note_tokens()
         paid[session] = tokens
-        tell(run, occasion, session=session, **told)
+        tell(run, kind, session=session, **told)
         if run.state.reason == "unmeasured":
             return number
     return None
@@ -191,8 +191,8 @@ def steps_until_unmeasured(totals, sessions="m" * 9, occasion=STEP_END, **told):
 )
 def test_three_responses_running_that_add_no_tokens_end_a_run_with_a_cap(totals, steps):
     assert steps_until_unmeasured(totals) == steps
-    assert steps_until_unmeasured(totals, occasion=TURN_END, answered=True) == steps
-    assert steps_until_unmeasured(totals, occasion=TURN_END) is None  # errors, or interrupts
+    assert steps_until_unmeasured(totals, kind=TURN_END, answered=True) == steps
+    assert steps_until_unmeasured(totals, kind=TURN_END) is None  # errors, or interrupts
     assert steps_until_unmeasured(totals, depth=1) == steps
     helper = SessionFacts(has_file=False)
     assert steps_until_unmeasured(totals, depth=1, facts=helper) is None
@@ -226,7 +226,7 @@ def test_output_that_is_told_of_tool_by_tool_is_charged_once_and_is_no_step():
         for via in "run", "settings":
             caller = Caller(via, digest)
             told = {"digest": digest, "output_bytes": 10, "malformed": int(digest == "a")}
-            assert tell(run, Occasion.TOOL_RETURNED, caller, **told) == ALLOW
+            assert tell(run, HookKind.TOOL_RETURNED, caller, **told) == ALLOW
     assert tell(run, STEP_END, calls=0).action is Action.STOP
     assert (spent(run), counters(run)["value_bytes"]) == ((1, 2), 20)
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hydrad.protocol.hooks import HookEvent, Identity, Occasion
+from hydrad.protocol.hooks import HookEvent, HookKind, Identity
 from hydrad.sessions.activity import Activity
 from hydrad.sessions.loops import Loops
 from hydrad.sessions.observations import Tool, Turn
@@ -135,17 +135,17 @@ def test_no_text_of_a_call_or_a_result_is_in_any_event():
 
 def test_a_tool_that_returns_after_an_interrupt_starts_no_turn():
     activity = Activity()
-    activity.hear_hook(HookEvent(Occasion.TOOL_REQUESTED, Identity("s")), at=1)
+    activity.hear_hook(HookEvent(HookKind.TOOL_REQUESTED, Identity("s")), at=1)
     activity.read_turn(Turn(to_text(2), "ready"))
-    activity.hear_hook(HookEvent(Occasion.TOOL_RETURNED, Identity("s")), at=3)
+    activity.hear_hook(HookEvent(HookKind.TOOL_RETURNED, Identity("s")), at=3)
     assert (activity.name, activity.since) == ("ready", to_text(2))
-    activity.hear_hook(HookEvent(Occasion.TOOL_REQUESTED, Identity("s")), at=4)
+    activity.hear_hook(HookEvent(HookKind.TOOL_REQUESTED, Identity("s")), at=4)
     assert activity.name == "working"
 
 
 def test_a_result_that_is_written_after_the_turn_has_ended_starts_no_turn():
     activity = Activity()
     activity.read_turn(Turn(to_text(1), "working"))
-    activity.hear_hook(HookEvent(Occasion.TURN_ENDED, Identity("s")), at=2)
+    activity.hear_hook(HookEvent(HookKind.TURN_ENDED, Identity("s")), at=2)
     activity.read_tool(Tool(to_text(3), 1, 1))
     assert (activity.name, activity.since) == ("ready", to_text(2))

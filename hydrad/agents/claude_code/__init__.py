@@ -7,8 +7,8 @@ from hydrad.agents.claude_code.layout import Projects
 from hydrad.agents.claude_code.processes import SessionFiles
 from hydrad.agents.claude_code.transcript import TranscriptReader
 from hydrad.agents.claude_code.window import AutoCompactRules
-from hydrad.agents.interface import Agent
-from hydrad.agents.support import Support
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.sessions.coefficients import Coefficients
 from hydrad.sessions.forecast import Forecaster
 

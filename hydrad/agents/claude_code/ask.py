@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from hydrad.agents.claude_code import rules
 from hydrad.agents.claude_code.layers import window_options
-from hydrad.agents.sizing import Question
+from hydrad.agents.interface.sizing import Question
 from hydrad.sessions.clues import Size
 
 _QUESTIONS: dict[str, dict[str, str]] = {

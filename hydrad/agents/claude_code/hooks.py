@@ -7,25 +7,25 @@ from typing import Any, ClassVar
 from hydrad.agents.claude_code.layers import VARIABLES
 from hydrad.agents.claude_code.turns import ASKING_TOOLS
 from hydrad.agents.claude_code.window import AutoCompactRules
-from hydrad.agents.common_hooks import CommonDialect, Payload
+from hydrad.agents.shared.common_hooks import CommonDialect, Payload
 from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
-from hydrad.protocol.hooks import Identity, Occasion
+from hydrad.protocol.hooks import HookKind, Identity
 from hydrad.system.files import settings_in
 
 
 class Hooks(CommonDialect):
-    occasions: ClassVar[dict[str, Occasion]] = {
-        "SessionStart": Occasion.STARTED,
-        "UserPromptSubmit": Occasion.PROMPTED,
-        "PreToolUse": Occasion.TOOL_REQUESTED,
-        "PermissionRequest": Occasion.PERMISSION_REQUESTED,
-        "PostToolBatch": Occasion.STEP_ENDED,
-        "PostModelSwitch": Occasion.OTHER,
-        "SubagentStart": Occasion.STARTED,
-        "SubagentStop": Occasion.EXITED,
-        "Stop": Occasion.TURN_ENDED,
-        "StopFailure": Occasion.TURN_FAILED,
-        "SessionEnd": Occasion.EXITED,
+    hook_kinds: ClassVar[dict[str, HookKind]] = {
+        "SessionStart": HookKind.STARTED,
+        "UserPromptSubmit": HookKind.PROMPTED,
+        "PreToolUse": HookKind.TOOL_REQUESTED,
+        "PermissionRequest": HookKind.PERMISSION_REQUESTED,
+        "PostToolBatch": HookKind.STEP_ENDED,
+        "PostModelSwitch": HookKind.OTHER,
+        "SubagentStart": HookKind.STARTED,
+        "SubagentStop": HookKind.EXITED,
+        "Stop": HookKind.TURN_ENDED,
+        "StopFailure": HookKind.TURN_FAILED,
+        "SessionEnd": HookKind.EXITED,
     }
     spawning_tools = ("Agent", "Task", "Workflow")
     asking_tools = ASKING_TOOLS
@@ -45,7 +45,7 @@ class Hooks(CommonDialect):
         return who, transcript, depth if isinstance(depth, int) else 1
 
 
-EVENTS = tuple(Hooks.occasions)
+EVENTS = tuple(Hooks.hook_kinds)
 
 
 def installed_hooks(command: str) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from typing import Any
 from hydrad.agents.claude_code.hooks import installed_hooks
 from hydrad.agents.claude_code.layers import is_on
 from hydrad.agents.claude_code.settings import managed_files, project_files, setting
-from hydrad.agents.installing import RUN_INSTALL, Finding
-from hydrad.agents.launching import Floor
-from hydrad.agents.shared_file import HOOK, HOOK_NAME, SharedFileInstaller, misshapen
+from hydrad.agents.interface.installing import RUN_INSTALL, Finding
+from hydrad.agents.interface.launching import Floor
+from hydrad.agents.shared.shared_file import HOOK, HOOK_NAME, SharedFileInstaller, misshapen
 from hydrad.errors import HydradError
 from hydrad.system.edits import Document
 from hydrad.system.files import settings_in

@@ -16,7 +16,7 @@ from hydrad.agents.claude_code.settings import (
     own_files,
     setting,
 )
-from hydrad.agents.launching import Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
 from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 from hydrad.system.files import settings_in

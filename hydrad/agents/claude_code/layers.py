@@ -13,7 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from hydrad.agents.claude_code.arguments import each_option
-from hydrad.agents.sizing import SettingsFiles
+from hydrad.agents.interface.sizing import SettingsFiles
 
 MANAGED = "/etc/claude-code/managed-settings.json"
 MANAGED_FOLDER = "/etc/claude-code/managed-settings.d"

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.reading import Lines
+from hydrad.agents.interface.reading import Lines
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import jsonl

@@ -5,7 +5,7 @@ import re
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.api_errors import LONGEST_THROTTLE, turn_ended_by
+from hydrad.agents.shared.api_errors import LONGEST_THROTTLE, turn_ended_by
 from hydrad.protocol.bounds import EpochSeconds, Name
 from hydrad.sessions.observations import Observation, Quota, Turn
 from hydrad.system import jsonl

@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.presence import Presence, ProcessFiles
+from hydrad.agents.interface.presence import Presence, ProcessFiles
 from hydrad.protocol.bounds import EpochMilliseconds, Id
 from hydrad.sessions.observations import Turn, TurnState
 from hydrad.system import jsonl

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
 from hydrad.agents.claude_code.limits import QuotaLimits
-from hydrad.agents.content import measure, measure_file
+from hydrad.agents.shared.content import measure, measure_file
 from hydrad.protocol.bounds import Count, Dollars, Name, PathText
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hydrad.agents.claude_code import side_files
 from hydrad.agents.claude_code.rows import Message, Row, RowUsage
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.sessions.observations import Copied, Observation, Spent, Stated
 from hydrad.spend.rates import Product, Usage
 from hydrad.system.times import to_text

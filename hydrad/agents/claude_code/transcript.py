@@ -10,10 +10,10 @@ from hydrad.agents.claude_code import turns
 from hydrad.agents.claude_code.limits import ResetWait, failure
 from hydrad.agents.claude_code.rows import Attachment, Decision, Message, Row, RowUsage
 from hydrad.agents.claude_code.spending import Spending, copied, stated_total
-from hydrad.agents.content import measure
-from hydrad.agents.reading import NOTHING, Reader
-from hydrad.agents.seen import SeenIds
-from hydrad.agents.tools import keep_until_result, result_digest
+from hydrad.agents.interface.reading import NOTHING, Reader
+from hydrad.agents.interface.seen import SeenIds
+from hydrad.agents.shared.content import measure
+from hydrad.agents.shared.tools import keep_until_result, result_digest
 from hydrad.sessions.evidence import LONG_SUFFIX
 from hydrad.sessions.observations import (
     Call,

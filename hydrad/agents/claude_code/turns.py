@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from hydrad.agents.tools import call_digest
+from hydrad.agents.shared.tools import call_digest
 from hydrad.sessions.observations import Turn, TurnState
 
 ASKING_TOOLS = "AskUserQuestion", "ExitPlanMode"

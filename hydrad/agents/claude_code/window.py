@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hydrad.agents.claude_code import layers, rules
 from hydrad.agents.claude_code.ask import ControlQuestion
-from hydrad.agents.sizing import Question, RunningClient, Situation, WindowRules
+from hydrad.agents.interface.sizing import Question, RunningClient, Situation, WindowRules
 from hydrad.sessions.clues import Ceiling, Size
 from hydrad.sessions.evidence import Evidence
 

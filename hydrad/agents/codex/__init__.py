@@ -6,8 +6,8 @@ from hydrad.agents.codex.launch import ConfigLauncher
 from hydrad.agents.codex.layout import Rollouts
 from hydrad.agents.codex.rollout import RolloutReader
 from hydrad.agents.codex.window import CompactLimit
-from hydrad.agents.interface import Agent
-from hydrad.agents.support import Support
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.sessions.coefficients import Coefficients
 from hydrad.sessions.forecast import Forecaster
 

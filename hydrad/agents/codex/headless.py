@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from hydrad.agents.codex.arguments import each_argument
-from hydrad.agents.headless import Headless, Invocation
+from hydrad.agents.interface.headless import Headless, Invocation
 from hydrad.errors import CannotGovern
 
 _OF_ONE_SESSION = frozenset({"--last", "--all"})

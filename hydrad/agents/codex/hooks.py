@@ -5,24 +5,24 @@ from typing import ClassVar
 
 from hydrad.agents.codex.layout import first_meta, thread_named_by
 from hydrad.agents.codex.turns import ASKING_TOOLS
-from hydrad.agents.common_hooks import CommonDialect, Payload
-from hydrad.protocol.hooks import Identity, Occasion
+from hydrad.agents.shared.common_hooks import CommonDialect, Payload
+from hydrad.protocol.hooks import HookKind, Identity
 from hydrad.system.files import head
 
 _OWN_CALL_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
 class Hooks(CommonDialect):
-    occasions: ClassVar[dict[str, Occasion]] = {
-        "SessionStart": Occasion.STARTED,
-        "UserPromptSubmit": Occasion.PROMPTED,
-        "PreToolUse": Occasion.TOOL_REQUESTED,
-        "PermissionRequest": Occasion.PERMISSION_REQUESTED,
-        "PostToolUse": Occasion.TOOL_RETURNED,
-        "SubagentStart": Occasion.STARTED,
-        "SubagentStop": Occasion.EXITED,
-        "Stop": Occasion.TURN_ENDED,
-        "SessionEnd": Occasion.EXITED,
+    hook_kinds: ClassVar[dict[str, HookKind]] = {
+        "SessionStart": HookKind.STARTED,
+        "UserPromptSubmit": HookKind.PROMPTED,
+        "PreToolUse": HookKind.TOOL_REQUESTED,
+        "PermissionRequest": HookKind.PERMISSION_REQUESTED,
+        "PostToolUse": HookKind.TOOL_RETURNED,
+        "SubagentStart": HookKind.STARTED,
+        "SubagentStop": HookKind.EXITED,
+        "Stop": HookKind.TURN_ENDED,
+        "SessionEnd": HookKind.EXITED,
     }
     spawning_tools = ("spawn_agent", "collaborationspawn_agent", "Agent")
     asking_tools = ASKING_TOOLS
@@ -31,12 +31,12 @@ class Hooks(CommonDialect):
     call_variable = "CODEX_TOOL_CALL_ID"  # older versions do not set it
     can_stop = False  # it takes a deny with `"continue": false` for a failure, and runs the tool
 
-    def occasion_of(self, payload: Payload) -> Occasion:
+    def kind_of(self, payload: Payload) -> HookKind:
         """It takes a patch out of a shell command, and asks again under an id of its own making."""
-        occasion = super().occasion_of(payload)
-        if occasion is Occasion.TOOL_REQUESTED and payload.tool_name == "apply_patch":
-            return Occasion.OTHER if _OWN_CALL_ID.fullmatch(payload.tool_use_id or "") else occasion
-        return occasion
+        kind = super().kind_of(payload)
+        if kind is HookKind.TOOL_REQUESTED and payload.tool_name == "apply_patch":
+            return HookKind.OTHER if _OWN_CALL_ID.fullmatch(payload.tool_use_id or "") else kind
+        return kind
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
         path = payload.agent_transcript_path or payload.transcript_path

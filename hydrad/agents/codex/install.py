@@ -7,8 +7,8 @@ from typing import Any
 
 from hydrad.agents.codex.hooks import Hooks
 from hydrad.agents.codex.launch import HOOKS_FLOOR
-from hydrad.agents.installing import Finding
-from hydrad.agents.shared_file import SharedFileInstaller
+from hydrad.agents.interface.installing import Finding
+from hydrad.agents.shared.shared_file import SharedFileInstaller
 from hydrad.system.files import settings_in
 
 # Once hydrad is removed, Codex would show a failed hook at every step.
@@ -25,7 +25,7 @@ class HooksFileInstaller(SharedFileInstaller):
 
     def hooks_table(self, hook: str) -> dict[str, Any]:
         handler = {"type": "command", "command": shlex.quote(hook) + _AFTER_PROGRAM}
-        return {event: [{"hooks": [handler]}] for event in Hooks.occasions}
+        return {event: [{"hooks": [handler]}] for event in Hooks.hook_kinds}
 
     def program_in(self, command: str) -> str:
         with suppress(ValueError):

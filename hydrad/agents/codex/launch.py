@@ -9,7 +9,7 @@ from msgspec.json import encode
 from hydrad.agents.codex.arguments import Arguments
 from hydrad.agents.codex.headless import Exec
 from hydrad.agents.codex.hooks import Hooks
-from hydrad.agents.launching import Floor, Host, Launch, Launcher, Needs, Origin
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, Origin
 from hydrad.errors import CannotGovern
 from hydrad.system.files import settings_in
 
@@ -51,7 +51,7 @@ class ConfigLauncher(Launcher):
             raise CannotGovern("--ephemeral leaves no rollout to count from; drop it")
         command = f"{shlex.quote(host.hook)} {_HOOK_OPTIONS}"
         handler = f'[{{hooks=[{{type="command",command={encode(command).decode()}}}]}}]'
-        ours = [word for event in Hooks.occasions for word in ("-c", f"hooks.{event}={handler}")]
+        ours = [word for event in Hooks.hook_kinds for word in ("-c", f"hooks.{event}={handler}")]
         is_interactive = given.subcommand in _INTERACTIVE
         if is_interactive or needs.hooks:
             (INTERACTIVE_FLOOR if is_interactive else HOOKS_FLOOR).check(program, host)
@@ -86,14 +86,14 @@ def _check_hooks_will_run(codex: list[str], given: Arguments, command: str, host
         raise CannotGovern("Codex did not say whether it would run hooks; is its config valid?")
     folders = answer.get("result", {}).get("data", [])
     ours = [h for f in folders for h in f["hooks"] if h.get("command") == command and h["enabled"]]
-    if len({hook["eventName"] for hook in ours}) < len(Hooks.occasions):
+    if len({hook["eventName"] for hook in ours}) < len(Hooks.hook_kinds):
         raise CannotGovern("Codex's hooks are switched off, or replaced by a `-c hooks…` option")
     if _TRUST_ALL in options:
         return
     if "--ignore-user-config" in options:
         raise CannotGovern("with --ignore-user-config Codex trusts no hook; drop it")
     trusted = {hook["eventName"] for hook in ours if hook["trustStatus"] in ("trusted", "managed")}
-    if len(trusted) < len(Hooks.occasions):
+    if len(trusted) < len(Hooks.hook_kinds):
         raise CannotGovern(
             "Codex runs only hooks that you trust. Run `hydrad run -- codex` once, with no "
             f"limits, and trust hydrad's hooks in its dialog; or, as in CI, pass it {_TRUST_ALL}"

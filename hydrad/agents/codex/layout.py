@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.reading import Lines
+from hydrad.agents.interface.reading import Lines
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import files, jsonl

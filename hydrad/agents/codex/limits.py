@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from hydrad.agents.api_errors import reset_time, turn_ended_by
+from hydrad.agents.shared.api_errors import reset_time, turn_ended_by
 from hydrad.protocol.bounds import Count, EpochSeconds, Name
 from hydrad.sessions.observations import Quota, Turn
 from hydrad.system.times import to_seconds, to_text

@@ -9,10 +9,10 @@ from msgspec.json import Decoder
 from hydrad.agents.codex import turns
 from hydrad.agents.codex.limits import Limits, RateLimits
 from hydrad.agents.codex.spending import Spending, ThreadSettings, TokenUsage
-from hydrad.agents.content import measure
-from hydrad.agents.reading import NOTHING, Reader
-from hydrad.agents.seen import SeenIds
-from hydrad.agents.tools import keep_until_result
+from hydrad.agents.interface.reading import NOTHING, Reader
+from hydrad.agents.interface.seen import SeenIds
+from hydrad.agents.shared.content import measure
+from hydrad.agents.shared.tools import keep_until_result
 from hydrad.protocol.bounds import Count, Name, PathText
 from hydrad.sessions.observations import (
     Call,

@@ -6,7 +6,7 @@ In code mode the model has one tool, which runs JavaScript such as
 
 import re
 
-from hydrad.agents.waits import SHORTEST_PAUSE, call_waits, command_waits, may_wait
+from hydrad.agents.shared.waits import SHORTEST_PAUSE, call_waits, command_waits, may_wait
 
 _TOOL_CALL = re.compile(r"\btools\.(\w+)\s*\(")
 _STRING = r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|`((?:[^`\\]|\\.)*)`)"""

@@ -6,8 +6,8 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from hydrad.agents.codex.scripts import script_waits
-from hydrad.agents.tools import call_digest, result_digest, wait_digest
-from hydrad.agents.waits import can_wait, may_wait
+from hydrad.agents.shared.tools import call_digest, result_digest, wait_digest
+from hydrad.agents.shared.waits import can_wait, may_wait
 from hydrad.sessions.observations import Tool
 from hydrad.system import jsonl
 

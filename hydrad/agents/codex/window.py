@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hydrad.agents.codex.arguments import Arguments
-from hydrad.agents.sizing import Situation, WindowRules, count_at, table_at
+from hydrad.agents.interface.sizing import Situation, WindowRules, count_at, table_at
 from hydrad.sessions.clues import Opening, Trigger
 
 _LIMIT, _SCOPE = "model_auto_compact_token_limit", "model_auto_compact_token_limit_scope"

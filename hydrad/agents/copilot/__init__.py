@@ -6,8 +6,8 @@ from hydrad.agents.copilot.install import HookFileInstaller
 from hydrad.agents.copilot.launch import PluginLauncher
 from hydrad.agents.copilot.layout import HOME_VARIABLE, SessionState
 from hydrad.agents.copilot.window import BackgroundCompaction
-from hydrad.agents.interface import Agent
-from hydrad.agents.support import Support
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.sessions.forecast import Forecaster
 
 AGENT = Agent(

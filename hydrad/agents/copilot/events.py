@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 from msgspec import field
 from msgspec.json import Decoder
 
-from hydrad.agents.content import measure
 from hydrad.agents.copilot.launch import FLOOR
 from hydrad.agents.copilot.layout import session_of
 from hydrad.agents.copilot.rows import Place, Row, Tokens
 from hydrad.agents.copilot.spending import ExitTotals, spent_on
 from hydrad.agents.copilot.turns import Turns
-from hydrad.agents.launching import is_older
-from hydrad.agents.reading import NOTHING, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.launching import is_older
+from hydrad.agents.interface.reading import NOTHING, Reader
+from hydrad.agents.interface.seen import SeenIds
+from hydrad.agents.shared.content import measure
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import (
     About,

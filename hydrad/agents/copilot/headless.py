@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from hydrad.agents.headless import Headless, Invocation
+from hydrad.agents.interface.headless import Headless, Invocation
 from hydrad.errors import CannotGovern
 
 _LONG = {

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from hydrad.agents.common_hooks import event_name_in
 from hydrad.agents.copilot.layout import (
     FILE_NAME,
     HOME_VARIABLE,
@@ -17,22 +16,23 @@ from hydrad.agents.copilot.layout import (
 )
 from hydrad.agents.copilot.turns import ASKING_TOOLS
 from hydrad.agents.copilot.window import THRESHOLD_VARIABLE
-from hydrad.agents.hooking import Dialect, digest
+from hydrad.agents.interface.hooking import Dialect, digest
+from hydrad.agents.shared.common_hooks import event_name_in
 from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
 from hydrad.protocol.bounds import Name, PathText
-from hydrad.protocol.hooks import Action, HookEvent, Identity, Occasion, Verdict
+from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
 from hydrad.system import jsonl
 
-OCCASIONS = {
-    "SessionStart": Occasion.STARTED,
-    "UserPromptSubmit": Occasion.PROMPTED,
-    "PreToolUse": Occasion.TOOL_REQUESTED,
-    "PostToolUse": Occasion.TOOL_RETURNED,
-    "PostToolUseFailure": Occasion.TOOL_RETURNED,
-    "SubagentStart": Occasion.STARTED,
-    "SubagentStop": Occasion.EXITED,
-    "Stop": Occasion.TURN_ENDED,
-    "SessionEnd": Occasion.EXITED,
+HOOK_KINDS = {
+    "SessionStart": HookKind.STARTED,
+    "UserPromptSubmit": HookKind.PROMPTED,
+    "PreToolUse": HookKind.TOOL_REQUESTED,
+    "PostToolUse": HookKind.TOOL_RETURNED,
+    "PostToolUseFailure": HookKind.TOOL_RETURNED,
+    "SubagentStart": HookKind.STARTED,
+    "SubagentStop": HookKind.EXITED,
+    "Stop": HookKind.TURN_ENDED,
+    "SessionEnd": HookKind.EXITED,
 }
 
 
@@ -69,11 +69,11 @@ class Hooks(Dialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         told = jsonl.decode(_PAYLOAD, payload)
-        occasion = OCCASIONS.get(told.hook_event_name, Occasion.OTHER)
-        is_request = occasion is Occasion.TOOL_REQUESTED
-        follows_response = is_request or occasion in (Occasion.TOOL_RETURNED, Occasion.TURN_ENDED)
+        kind = HOOK_KINDS.get(told.hook_event_name, HookKind.OTHER)
+        is_request = kind is HookKind.TOOL_REQUESTED
+        follows_response = is_request or kind in (HookKind.TOOL_RETURNED, HookKind.TURN_ENDED)
         return HookEvent(
-            occasion,
+            kind,
             told.identity(),
             None if told.agent_id else told.transcript_path,
             told.cwd,
@@ -82,7 +82,7 @@ class Hooks(Dialect):
             digest=digest([told.tool_name.encode(), memoryview(told.tool_input)]),
             spawns=is_request and told.tool_name == "Agent",
             asks=is_request and told.tool_name in ("AskUserQuestion", *ASKING_TOOLS),
-            answered=occasion is Occasion.TURN_ENDED and told.stop_reason == "end_turn",
+            answered=kind is HookKind.TURN_ENDED and told.stop_reason == "end_turn",
             started_by=told.parent_agent_id,
             logged_at=told.timestamp if follows_response and type(told.timestamp) is str else "",
         )
@@ -93,10 +93,10 @@ class Hooks(Dialect):
         path = f"{folder}/{SessionState.folder}/{who.session}/{FILE_NAME}"
         return None if who.parent or "/" in who.session else os.path.normpath(path)
 
-    def guess_occasion(self, payload: bytes) -> Occasion:
-        return OCCASIONS.get(event_name_in(payload) or "PreToolUse", Occasion.OTHER)
+    def guess_kind(self, payload: bytes) -> HookKind:
+        return HOOK_KINDS.get(event_name_in(payload) or "PreToolUse", HookKind.OTHER)
 
-    def answer(self, occasion: Occasion, verdict: Verdict) -> dict[str, object]:
+    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         if verdict.action is Action.DENY:
             return {"permissionDecision": "deny", "permissionDecisionReason": verdict.text}
         return {"additionalContext": verdict.text} if verdict.action is Action.ADVISE else {}
@@ -114,4 +114,4 @@ def hooks_table(hook: str, via: str, gate: bool = False) -> dict[str, Any]:
         line = command if gate and event == "PreToolUse" else f"{command} 2>/dev/null || true"
         return [{"hooks": [{"type": "command", "command": line, "timeout": timeout}]}]
 
-    return {event: groups(event) for event in OCCASIONS}
+    return {event: groups(event) for event in HOOK_KINDS}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from hydrad.agents.copilot.hooks import hooks_table
 from hydrad.agents.copilot.launch import FLOOR
-from hydrad.agents.own_files import OwnFilesInstaller
+from hydrad.agents.shared.own_files import OwnFilesInstaller
 
 
 class HookFileInstaller(OwnFilesInstaller):

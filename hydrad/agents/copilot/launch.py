@@ -7,7 +7,15 @@ from pathlib import Path
 
 from hydrad.agents.copilot.headless import Prompt
 from hydrad.agents.copilot.hooks import Hooks, hooks_table
-from hydrad.agents.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs, Origin
+from hydrad.agents.interface.launching import (
+    SCRATCH_PREFIX,
+    Floor,
+    Host,
+    Launch,
+    Launcher,
+    Needs,
+    Origin,
+)
 from hydrad.errors import CannotGovern
 from hydrad.system.files import settings_in
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.json import Decoder
 
 from hydrad.agents.copilot.rows import Row
-from hydrad.agents.reading import Lines
+from hydrad.agents.interface.reading import Lines
 from hydrad.protocol.hooks import Identity
 from hydrad.system import jsonl
 

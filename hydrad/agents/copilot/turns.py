@@ -3,10 +3,10 @@
 from msgspec import Struct, field
 from msgspec.json import Decoder
 
-from hydrad.agents import api_errors
-from hydrad.agents.content import measure, output_size
 from hydrad.agents.copilot.rows import Data, Result, Row
-from hydrad.agents.tools import call_digest, keep_until_result, result_digest
+from hydrad.agents.shared import api_errors
+from hydrad.agents.shared.content import measure, output_size
+from hydrad.agents.shared.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import Input, Observation, Steps, Tool, Turn, TurnState
 from hydrad.system import jsonl
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from hydrad.agents.sizing import Situation, WindowRules
+from hydrad.agents.interface.sizing import Situation, WindowRules
 from hydrad.sessions.clues import Size, Trigger
 
 THRESHOLD_VARIABLE = "COPILOT_BACKGROUND_COMPACTION_THRESHOLD"

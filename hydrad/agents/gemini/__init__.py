@@ -6,8 +6,8 @@ from hydrad.agents.gemini.install import ExtensionInstaller
 from hydrad.agents.gemini.launch import FLOOR, HOME_VARIABLE, HomeLauncher
 from hydrad.agents.gemini.layout import Chats
 from hydrad.agents.gemini.window import Compression
-from hydrad.agents.interface import Agent
-from hydrad.agents.support import Support
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.sessions.forecast import Forecaster
 
 AGENT = Agent(

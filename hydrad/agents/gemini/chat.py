@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from msgspec import Struct, field
 from msgspec.json import Decoder
 
-from hydrad.agents import api_errors, parts
 from hydrad.agents.gemini.layout import project_of
 from hydrad.agents.gemini.rows import (
     ASKING_TOOLS,
@@ -16,8 +15,9 @@ from hydrad.agents.gemini.rows import (
     Row,
     Tokens,
 )
-from hydrad.agents.reading import NOTHING, Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import NOTHING, Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
+from hydrad.agents.shared import api_errors, parts
 from hydrad.sessions.observations import (
     Call,
     Compaction,

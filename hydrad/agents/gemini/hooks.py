@@ -9,12 +9,12 @@ from msgspec import Struct
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from hydrad.agents import extensions
-from hydrad.agents.common_hooks import CommonDialect, Payload, ToolCall
 from hydrad.agents.gemini.layout import resumed_file, subagents_folder
 from hydrad.agents.gemini.rows import FINISHING_TOOL, SPAWNING_TOOL, Row
-from hydrad.agents.tools import call_digest
-from hydrad.protocol.hooks import Action, HookEvent, Identity, Occasion, Verdict
+from hydrad.agents.shared import extensions
+from hydrad.agents.shared.common_hooks import CommonDialect, Payload, ToolCall
+from hydrad.agents.shared.tools import call_digest
+from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
 from hydrad.system import jsonl
 from hydrad.system.files import tail
 from hydrad.system.times import to_seconds
@@ -30,15 +30,15 @@ _FILE_CLOCK_LAG = 1.0  # a file's time may be coarser than a row's
 
 
 class Hooks(CommonDialect):
-    occasions: ClassVar[dict[str, Occasion]] = {
-        "SessionStart": Occasion.STARTED,
-        "BeforeAgent": Occasion.PROMPTED,
-        "BeforeModel": Occasion.PROMPTED,  # the one place at which a subagent can be stopped
-        "BeforeTool": Occasion.TOOL_REQUESTED,
-        "Notification": Occasion.PERMISSION_REQUESTED,
-        "AfterTool": Occasion.TOOL_RETURNED,
-        "AfterAgent": Occasion.TURN_ENDED,
-        "SessionEnd": Occasion.EXITED,
+    hook_kinds: ClassVar[dict[str, HookKind]] = {
+        "SessionStart": HookKind.STARTED,
+        "BeforeAgent": HookKind.PROMPTED,
+        "BeforeModel": HookKind.PROMPTED,  # the one place at which a subagent can be stopped
+        "BeforeTool": HookKind.TOOL_REQUESTED,
+        "Notification": HookKind.PERMISSION_REQUESTED,
+        "AfterTool": HookKind.TOOL_RETURNED,
+        "AfterAgent": HookKind.TURN_ENDED,
+        "SessionEnd": HookKind.EXITED,
     }
     spawning_tools = (SPAWNING_TOOL,)
     asking_tools = ("ask_user",)
@@ -47,13 +47,13 @@ class Hooks(CommonDialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         event = super().read(payload, statusline)
-        if event.occasion is Occasion.TURN_ENDED:
+        if event.kind is HookKind.TURN_ENDED:
             said = jsonl.decode(_ANSWER, payload).prompt_response
             return replace(event, answered=said not in (None, "", _NO_ANSWER))
         # A subagent's last tool only hands in its answer, so no budget counts it.
         if event.depth and jsonl.decode(_TOOL, payload).tool_name == FINISHING_TOOL:
-            is_done = event.occasion is Occasion.TOOL_RETURNED
-            return replace(event, occasion=Occasion.EXITED if is_done else Occasion.OTHER)
+            is_done = event.kind is HookKind.TOOL_RETURNED
+            return replace(event, kind=HookKind.EXITED if is_done else HookKind.OTHER)
         return event
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
@@ -68,10 +68,10 @@ class Hooks(CommonDialect):
             return Identity(os.path.basename(file).removesuffix(".jsonl"), main), file, 1
         return Identity(main), path, 0
 
-    def answer(self, occasion: Occasion, verdict: Verdict) -> dict[str, object]:
+    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         if verdict.action is Action.DENY:  # the hook before its next model call stops it
             return {"decision": "deny", "reason": verdict.text}
-        return super().answer(occasion, verdict)
+        return super().answer(kind, verdict)
 
 
 def installed_hooks(hook: str) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from hydrad.agents import extensions
 from hydrad.agents.gemini.hooks import installed_hooks
 from hydrad.agents.gemini.launch import FLOOR, MANIFEST
 from hydrad.agents.gemini.settings import settings_files, switch_against_hooks
-from hydrad.agents.own_files import OwnFilesInstaller
+from hydrad.agents.shared import extensions
+from hydrad.agents.shared.own_files import OwnFilesInstaller
 
 
 class ExtensionInstaller(OwnFilesInstaller):

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hydrad.agents import extensions
 from hydrad.agents.gemini.hooks import run_hooks
 from hydrad.agents.gemini.settings import settings_files, switch_against_hooks
-from hydrad.agents.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs
-from hydrad.agents.one_task import OneTask
-from hydrad.agents.yargs import Syntax
+from hydrad.agents.interface.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.shared import extensions
+from hydrad.agents.shared.one_task import OneTask
+from hydrad.agents.shared.yargs import Syntax
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("Gemini CLI", "0.72.0", "is older than the first release that hydrad can govern")

@@ -17,7 +17,7 @@ from pathlib import PurePosixPath
 from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
-from hydrad.agents.reading import LinesOrDocument
+from hydrad.agents.interface.reading import LinesOrDocument
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import jsonl

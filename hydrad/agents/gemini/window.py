@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from hydrad.agents import extensions
 from hydrad.agents.gemini.settings import settings_files
-from hydrad.agents.sizing import Situation, WindowRules
+from hydrad.agents.interface.sizing import Situation, WindowRules
+from hydrad.agents.shared import extensions
 from hydrad.sessions.clues import Size, Trigger
 
 # The client's own table, in which every other model has the usual window.

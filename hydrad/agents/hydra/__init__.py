@@ -1,7 +1,7 @@
 """Hydra: an orchestrator whose model types its own level into state.json."""
 
 from hydrad.agents.hydra.state import StateFile, StateReader
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 
 AGENT = Agent(
     "hydra",

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from msgspec import Struct, ValidationError, convert
 from msgspec.json import Decoder
 
-from hydrad.agents.reading import LevelFile, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.reading import LevelFile, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.context import MAX_PCT_HISTORY, Snapshot, append_pct_history
 from hydrad.context.tracker import Source
 from hydrad.protocol.bounds import Count

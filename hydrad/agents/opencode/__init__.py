@@ -1,13 +1,13 @@
 """OpenCode."""
 
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.agents.opencode.events import EventReader
 from hydrad.agents.opencode.hooks import Hooks
 from hydrad.agents.opencode.install import PluginInstaller
 from hydrad.agents.opencode.launch import PluginLauncher
 from hydrad.agents.opencode.layout import EventLog
 from hydrad.agents.opencode.window import Limits
-from hydrad.agents.support import Support
 from hydrad.sessions.forecast import Forecaster
 
 AGENT = Agent(

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from hydrad.agents import free_models
+from hydrad.agents.interface.sizing import SettingsFiles, count_at, table_at, text_at
 from hydrad.agents.settings_files import CURRENT_FILES
-from hydrad.agents.sizing import SettingsFiles, count_at, table_at, text_at
+from hydrad.agents.shared import free_models
 from hydrad.config import paths
 from hydrad.protocol.bounds import Count
 

@@ -3,7 +3,7 @@
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents import api_errors
+from hydrad.agents.shared import api_errors
 from hydrad.protocol.bounds import EpochMilliseconds
 from hydrad.sessions.observations import Turn
 from hydrad.system import jsonl

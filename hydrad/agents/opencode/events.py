@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.content import output_size, stated_dollars
+from hydrad.agents.interface.reading import NOTHING, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.opencode import catalogue, errors
 from hydrad.agents.opencode.rows import Message, Owner, Part, Row, Tokens, ToolState
 from hydrad.agents.opencode.window import CHATGPT_PLAN
-from hydrad.agents.reading import NOTHING, Reader
-from hydrad.agents.seen import SeenIds
-from hydrad.agents.tools import call_digest, result_digest
+from hydrad.agents.shared.content import output_size, stated_dollars
+from hydrad.agents.shared.tools import call_digest, result_digest
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import (
     About,

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hydrad.agents.headless import Headless, Invocation
-from hydrad.agents.yargs import Syntax
+from hydrad.agents.interface.headless import Headless, Invocation
+from hydrad.agents.shared.yargs import Syntax
 from hydrad.errors import CannotGovern
 
 SYNTAX = Syntax(

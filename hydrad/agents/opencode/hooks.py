@@ -5,15 +5,15 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, Struct, field
 from msgspec.json import Decoder
 
-from hydrad.agents.hooking import digest
+from hydrad.agents.interface.hooking import digest
 from hydrad.agents.opencode.catalogue import Limit
 from hydrad.agents.opencode.errors import Retry
 from hydrad.agents.opencode.events import ASKING_TOOL
 from hydrad.agents.opencode.layout import IN_MEMORY, database_path
 from hydrad.agents.opencode.window import Compaction, trigger_of
-from hydrad.agents.plugins import PluginDialect
+from hydrad.agents.shared.plugins import PluginDialect
 from hydrad.protocol.bounds import Count, Id, Name, PathText
-from hydrad.protocol.hooks import HookEvent, Identity, Occasion, Sighting
+from hydrad.protocol.hooks import HookEvent, HookKind, Identity, Sighting
 from hydrad.system import jsonl
 
 _SPAWNING_TOOL = "task"
@@ -47,31 +47,31 @@ _PAYLOAD = Decoder(Payload)
 
 
 class Hooks(PluginDialect):
-    occasions: ClassVar[dict[str, Occasion]] = {
-        "start": Occasion.STARTED,  # our own: this process has not told of the session before
-        "chat.params": Occasion.PROMPTED,
-        "tool.execute.before": Occasion.TOOL_REQUESTED,
-        "tool.execute.after": Occasion.TOOL_RETURNED,
-        "permission.asked": Occasion.PERMISSION_REQUESTED,
-        "permission.replied": Occasion.PERMISSION_ANSWERED,
-        "session.idle": Occasion.TURN_ENDED,
-        "dispose": Occasion.EXITED,
+    hook_kinds: ClassVar[dict[str, HookKind]] = {
+        "start": HookKind.STARTED,  # our own: this process has not told of the session before
+        "chat.params": HookKind.PROMPTED,
+        "tool.execute.before": HookKind.TOOL_REQUESTED,
+        "tool.execute.after": HookKind.TOOL_RETURNED,
+        "permission.asked": HookKind.PERMISSION_REQUESTED,
+        "permission.replied": HookKind.PERMISSION_ANSWERED,
+        "session.idle": HookKind.TURN_ENDED,
+        "dispose": HookKind.EXITED,
     }
     reports_steps = False  # a tool that throws fires no hook; each step is on disk before the next
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         told = jsonl.decode(_PAYLOAD, payload)
         session, *above = told.lineage
-        occasion = self.occasions.get(told.event, Occasion.OTHER)
+        kind = self.hook_kinds.get(told.event, HookKind.OTHER)
         if told.agent == "title":  # asked for on the side, while the session works
-            occasion = Occasion.OTHER
-        elif occasion is Occasion.TURN_ENDED and above:
-            occasion = Occasion.EXITED
-        is_request = occasion is Occasion.TOOL_REQUESTED
+            kind = HookKind.OTHER
+        elif kind is HookKind.TURN_ENDED and above:
+            kind = HookKind.EXITED
+        is_request = kind is HookKind.TOOL_REQUESTED
         path = database_path(told.place)
         limit = told.retry if told.retry and told.retry.is_for_a_limit else None
         return HookEvent(
-            occasion,
+            kind,
             Identity(session, above[-1] if above else None),
             None if path.name == IN_MEMORY else str(path),
             told.cwd,

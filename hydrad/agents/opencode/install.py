@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from hydrad.agents import plugins
 from hydrad.agents.opencode.launch import PLUGIN, is_pure
 from hydrad.agents.opencode.layout import FLOOR
-from hydrad.agents.own_files import OwnFilesInstaller
+from hydrad.agents.shared import plugins
+from hydrad.agents.shared.own_files import OwnFilesInstaller
 
 
 class PluginInstaller(OwnFilesInstaller):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hydrad.agents import plugins
-from hydrad.agents.launching import SCRATCH_PREFIX, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import SCRATCH_PREFIX, Host, Launch, Launcher, Needs
 from hydrad.agents.opencode.headless import SYNTAX, Run
 from hydrad.agents.opencode.layout import FLOOR, IN_MEMORY
+from hydrad.agents.shared import plugins
 from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 

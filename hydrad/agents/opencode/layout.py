@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from hydrad.agents.launching import Floor
-from hydrad.agents.reading import Database
+from hydrad.agents.interface.launching import Floor
+from hydrad.agents.interface.reading import Database
 
 FLOOR = Floor("OpenCode", "1.18.33", "may keep no log of its events, which hydrad reads")
 IN_MEMORY = ":memory:"

@@ -5,10 +5,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hydrad.agents.interface.sizing import Situation, WindowRules, count_at
 from hydrad.agents.opencode import catalogue
 from hydrad.agents.opencode.catalogue import Limit, Listing
-from hydrad.agents.sizing import Situation, WindowRules, count_at
-from hydrad.agents.unlisted import likely_window
+from hydrad.agents.shared.unlisted import likely_window
 from hydrad.protocol.bounds import Count
 from hydrad.sessions.clues import Size, Trigger
 

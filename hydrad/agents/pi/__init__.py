@@ -1,13 +1,13 @@
 """pi."""
 
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.agents.pi.entries import EntryReader
 from hydrad.agents.pi.hooks import Hooks
 from hydrad.agents.pi.install import ExtensionInstaller
 from hydrad.agents.pi.launch import ExtensionLauncher
 from hydrad.agents.pi.layout import HOME_DEFAULT, HOME_VARIABLE, SessionFiles
 from hydrad.agents.pi.window import Catalogues
-from hydrad.agents.support import Support
 from hydrad.sessions.forecast import Forecaster
 
 AGENT = Agent(

@@ -5,10 +5,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydrad.agents import free_models
+from hydrad.agents.interface.sizing import SettingsFiles, count_at, table_at, text_at
 from hydrad.agents.pi.layout import HOME_DEFAULT, HOME_VARIABLE
 from hydrad.agents.settings_files import CURRENT_FILES
-from hydrad.agents.sizing import SettingsFiles, count_at, table_at, text_at
+from hydrad.agents.shared import free_models
 from hydrad.config import paths
 
 _PACKAGED = "node_modules/@earendil-works/pi-ai/dist/providers/data"

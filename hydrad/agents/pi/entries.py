@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from hydrad.agents.api_errors import classify, turn_ended_by
+from hydrad.agents.interface.reading import NOTHING, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.pi import catalogue
 from hydrad.agents.pi.rows import Entry, Message, Tokens
-from hydrad.agents.reading import NOTHING, Reader
-from hydrad.agents.seen import SeenIds
-from hydrad.agents.tools import call_digest, keep_until_result, result_digest
+from hydrad.agents.shared.api_errors import classify, turn_ended_by
+from hydrad.agents.shared.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import (
     Call,
     Compaction,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hydrad.agents.headless import Headless, Invocation
+from hydrad.agents.interface.headless import Headless, Invocation
 from hydrad.agents.pi.arguments import Arguments
 from hydrad.errors import CannotGovern
 

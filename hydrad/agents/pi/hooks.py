@@ -5,11 +5,11 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.api_errors import limit_in_headers
-from hydrad.agents.hooking import digest
-from hydrad.agents.plugins import PluginDialect
+from hydrad.agents.interface.hooking import digest
+from hydrad.agents.shared.api_errors import limit_in_headers
+from hydrad.agents.shared.plugins import PluginDialect
 from hydrad.protocol.bounds import Count, Id, Name, PathText
-from hydrad.protocol.hooks import HookEvent, Identity, Occasion, Sighting
+from hydrad.protocol.hooks import HookEvent, HookKind, Identity, Sighting
 from hydrad.system import jsonl
 
 _SPAWNING_TOOL = "subagent"  # from the extension of that name, which comes with pi
@@ -42,28 +42,28 @@ _PAYLOAD = Decoder(Payload)
 
 
 class Hooks(PluginDialect):
-    occasions: ClassVar[dict[str, Occasion]] = {
-        "session_start": Occasion.STARTED,
-        "input": Occasion.PROMPTED,
-        "tool_call": Occasion.TOOL_REQUESTED,
-        "ui_prompt_start": Occasion.PERMISSION_REQUESTED,
-        "ui_prompt_end": Occasion.PERMISSION_ANSWERED,
-        "turn_end": Occasion.STEP_ENDED,
-        "agent_settled": Occasion.TURN_ENDED,
-        "session_shutdown": Occasion.EXITED,
+    hook_kinds: ClassVar[dict[str, HookKind]] = {
+        "session_start": HookKind.STARTED,
+        "input": HookKind.PROMPTED,
+        "tool_call": HookKind.TOOL_REQUESTED,
+        "ui_prompt_start": HookKind.PERMISSION_REQUESTED,
+        "ui_prompt_end": HookKind.PERMISSION_ANSWERED,
+        "turn_end": HookKind.STEP_ENDED,
+        "agent_settled": HookKind.TURN_ENDED,
+        "session_shutdown": HookKind.EXITED,
     }
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         told = jsonl.decode(_PAYLOAD, payload)
-        occasion = self.occasions.get(told.event, Occasion.OTHER)
+        kind = self.hook_kinds.get(told.event, HookKind.OTHER)
         if told.reason == "reload":  # only its extensions start again
-            occasion = Occasion.OTHER
-        elif occasion is Occasion.PERMISSION_ANSWERED and told.idle:
-            occasion = Occasion.TURN_ENDED  # the dialog was a command's, between two turns
+            kind = HookKind.OTHER
+        elif kind is HookKind.PERMISSION_ANSWERED and told.idle:
+            kind = HookKind.TURN_ENDED  # the dialog was a command's, between two turns
         refusal = told.refusal
         limit = limit_in_headers(refusal.headers, refusal.time) if refusal else None
         return HookEvent(
-            occasion,
+            kind,
             Identity(told.session),
             told.file,
             told.cwd,

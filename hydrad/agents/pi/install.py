@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from hydrad.agents import plugins
-from hydrad.agents.own_files import OwnFilesInstaller
 from hydrad.agents.pi.launch import EXTENSION, FLOOR
+from hydrad.agents.shared import plugins
+from hydrad.agents.shared.own_files import OwnFilesInstaller
 
 
 class ExtensionInstaller(OwnFilesInstaller):

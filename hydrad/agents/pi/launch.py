@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydrad.agents import plugins
-from hydrad.agents.launching import LAUNCHED, Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import LAUNCHED, Floor, Host, Launch, Launcher, Needs
 from hydrad.agents.pi.arguments import Arguments
 from hydrad.agents.pi.headless import Print
+from hydrad.agents.shared import plugins
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("pi", "0.81.0", "leaves the cost of its compactions out")

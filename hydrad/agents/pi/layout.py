@@ -10,8 +10,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.reading import Lines
-from hydrad.agents.sizing import text_at
+from hydrad.agents.interface.reading import Lines
+from hydrad.agents.interface.sizing import text_at
 from hydrad.config import paths
 from hydrad.protocol.bounds import Id
 from hydrad.protocol.hooks import Identity

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from hydrad.agents.content import stated_dollars
+from hydrad.agents.shared.content import stated_dollars
 from hydrad.protocol.bounds import Count, Id, Name, PathText
 from hydrad.spend.rates import Usage
 

@@ -1,13 +1,13 @@
 """Qwen Code."""
 
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.support import Support
 from hydrad.agents.qwen.chat import ChatReader
 from hydrad.agents.qwen.hooks import Hooks
 from hydrad.agents.qwen.install import ExtensionInstaller
 from hydrad.agents.qwen.launch import DefaultsLauncher
 from hydrad.agents.qwen.layout import Projects
 from hydrad.agents.qwen.window import AutoCompact
-from hydrad.agents.support import Support
 from hydrad.sessions.forecast import Forecaster
 
 AGENT = Agent(

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 from msgspec import field
 from msgspec.json import Decoder
 
-from hydrad.agents import api_errors, parts
+from hydrad.agents.interface.reading import NOTHING, Parsed, Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.qwen.layout import subagent_flags, subagent_model
 from hydrad.agents.qwen.rows import ASKING_TOOLS, Event, Row
 from hydrad.agents.qwen.spending import Spending
-from hydrad.agents.reading import NOTHING, Parsed, Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.shared import api_errors, parts
 from hydrad.sessions.observations import (
     Call,
     Compaction,

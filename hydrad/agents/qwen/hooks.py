@@ -6,12 +6,12 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from hydrad.agents import extensions
-from hydrad.agents.common_hooks import CommonDialect, Payload
-from hydrad.agents.launching import is_older
-from hydrad.agents.parts import Part, results_in
+from hydrad.agents.interface.launching import is_older
 from hydrad.agents.qwen.layout import identity, meta_of, release_of, subagent_file
-from hydrad.protocol.hooks import Action, HookEvent, Identity, Occasion, Verdict
+from hydrad.agents.shared import extensions
+from hydrad.agents.shared.common_hooks import CommonDialect, Payload
+from hydrad.agents.shared.parts import Part, results_in
+from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
 from hydrad.system import jsonl
 
 
@@ -41,18 +41,18 @@ _MALFORMED = "tool_not_registered", "invalid_tool_params"
 
 
 class Hooks(CommonDialect):
-    occasions: ClassVar[dict[str, Occasion]] = {
-        "SessionStart": Occasion.STARTED,
-        "UserPromptSubmit": Occasion.PROMPTED,
-        "PermissionRequest": Occasion.PERMISSION_REQUESTED,
-        "PreToolUse": Occasion.TOOL_REQUESTED,
-        "PostToolBatch": Occasion.STEP_ENDED,
-        "SubagentStart": Occasion.STARTED,
-        "SubagentStop": Occasion.EXITED,
-        "Stop": Occasion.TURN_ENDED,
-        "StopFailure": Occasion.TURN_FAILED,
-        "Notification": Occasion.OTHER,
-        "SessionEnd": Occasion.EXITED,
+    hook_kinds: ClassVar[dict[str, HookKind]] = {
+        "SessionStart": HookKind.STARTED,
+        "UserPromptSubmit": HookKind.PROMPTED,
+        "PermissionRequest": HookKind.PERMISSION_REQUESTED,
+        "PreToolUse": HookKind.TOOL_REQUESTED,
+        "PostToolBatch": HookKind.STEP_ENDED,
+        "SubagentStart": HookKind.STARTED,
+        "SubagentStop": HookKind.EXITED,
+        "Stop": HookKind.TURN_ENDED,
+        "StopFailure": HookKind.TURN_FAILED,
+        "Notification": HookKind.OTHER,
+        "SessionEnd": HookKind.EXITED,
     }
     spawning_tools = ("agent", "workflow")
     asking_tools = ("ask_user_question",)
@@ -62,22 +62,22 @@ class Hooks(CommonDialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         event, told = super().read(payload, statusline), jsonl.decode(_PARTICULARS, payload)
-        occasion = event.occasion
-        if occasion is Occasion.STEP_ENDED and not event.depth and _batches_each_tool(event):
-            occasion = Occasion.TOOL_RETURNED
-        elif occasion is Occasion.PROMPTED and told.is_empty_prompt and _batches_each_tool(event):
-            occasion = Occasion.STEP_ENDED
+        kind = event.kind
+        if kind is HookKind.STEP_ENDED and not event.depth and _batches_each_tool(event):
+            kind = HookKind.TOOL_RETURNED
+        elif kind is HookKind.PROMPTED and told.is_empty_prompt and _batches_each_tool(event):
+            kind = HookKind.STEP_ENDED
         elif told.notification_type == "idle_prompt":  # the only sign of an interrupt
-            occasion = Occasion.TURN_ENDED
+            kind = HookKind.TURN_ENDED
         elif told.hook_event_name == "StopFailure":  # also a throttle that outlasted its retries
-            occasion = Occasion.TURN_FAILED
+            kind = HookKind.TURN_FAILED
         responses = [call.tool_response for call in told.tool_calls if call.tool_response]
         size = sum(x.size for response in responses for x in results_in(response.response_parts))
         malformed = sum(response.error_type in _MALFORMED for response in responses)
         leaves_work = event.leaves_work and not event.depth  # a subagent lists itself as running
         return replace(
             event,
-            occasion=occasion,
+            kind=kind,
             output_bytes=size,
             malformed=malformed,
             leaves_work=leaves_work,
@@ -92,12 +92,12 @@ class Hooks(CommonDialect):
         above = meta_of(file).get("depth") if file else None
         return who, file, 1 + (above if type(above) is int and 0 < above < 1000 else 0)
 
-    def answer(self, occasion: Occasion, verdict: Verdict) -> dict[str, object]:
+    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         if verdict.action is Action.STOP:
             return {"continue": False, "stopReason": verdict.text}
         if verdict.action is Action.ADVISE:  # the client fills in the event's name
             return {"hookSpecificOutput": {"additionalContext": verdict.text}}
-        return super().answer(occasion, verdict)
+        return super().answer(kind, verdict)
 
 
 def _batches_each_tool(event: HookEvent) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from hydrad.agents import extensions
-from hydrad.agents.own_files import OwnFilesInstaller
 from hydrad.agents.qwen.hooks import installed_hooks
 from hydrad.agents.qwen.launch import FLOOR
 from hydrad.agents.qwen.settings import settings_files, switch_against_hooks
+from hydrad.agents.shared import extensions
+from hydrad.agents.shared.own_files import OwnFilesInstaller
 
 
 class ExtensionInstaller(OwnFilesInstaller):

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from hydrad.agents import extensions
-from hydrad.agents.launching import Floor, Host, Launch, Launcher, Needs
-from hydrad.agents.one_task import OneTask
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
 from hydrad.agents.qwen.hooks import Hooks, run_hooks
 from hydrad.agents.qwen.settings import DEFAULTS_VARIABLE, settings_files, switch_against_hooks
-from hydrad.agents.yargs import Arguments, Syntax
+from hydrad.agents.shared import extensions
+from hydrad.agents.shared.one_task import OneTask
+from hydrad.agents.shared.yargs import Arguments, Syntax
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("Qwen Code", "0.24.4", "is older than the first release that hydrad can govern")

@@ -14,8 +14,8 @@ from typing import Any
 from msgspec import Raw, Struct, ValidationError, convert
 from msgspec.json import Decoder
 
+from hydrad.agents.interface.reading import LinesWithSidecar
 from hydrad.agents.qwen.rows import Row
-from hydrad.agents.reading import LinesWithSidecar
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
 from hydrad.system import jsonl

@@ -13,9 +13,9 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from hydrad.agents.interface.reading import NOTHING
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.qwen.rows import Row
-from hydrad.agents.reading import NOTHING
-from hydrad.agents.seen import SeenIds
 from hydrad.sessions.observations import Observation, Spent
 from hydrad.spend.rates import Product, Usage
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hydrad.agents import extensions
-from hydrad.agents.launching import is_older
+from hydrad.agents.interface.launching import is_older
+from hydrad.agents.interface.sizing import Situation, WindowRules
 from hydrad.agents.qwen.launch import FLOOR
 from hydrad.agents.qwen.settings import settings_files
-from hydrad.agents.sizing import Situation, WindowRules
+from hydrad.agents.shared import extensions
 from hydrad.sessions.clues import Size, Trigger
 
 UNKNOWN_MODEL_WINDOW = 200_000

@@ -22,7 +22,7 @@ def feed(session: str | None, cwd: str | None) -> None:
       hydrad feed --cwd ~/project
     """
     from hydrad.agents import AGENTS
-    from hydrad.agents.reading import LevelFile
+    from hydrad.agents.interface.reading import LevelFile
     from hydrad.ops import feed
 
     if bool(session) == bool(cwd):

@@ -12,7 +12,7 @@ from msgspec.msgpack import Decoder
 
 from hydrad import agents
 from hydrad.agents import configuration
-from hydrad.agents.reading import Database, Lines
+from hydrad.agents.interface.reading import Database, Lines
 from hydrad.agents.windows import SessionWindows
 from hydrad.cli.options import TOKENS, json_option
 from hydrad.cli.playback import Piece, Playback

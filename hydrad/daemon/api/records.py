@@ -3,7 +3,7 @@
 import os
 
 from hydrad.agents import AGENTS, EXTERNAL
-from hydrad.agents.reading import Document
+from hydrad.agents.interface.reading import Document
 from hydrad.daemon.engine import Engine, Row
 from hydrad.daemon.reading.follower import Follower
 from hydrad.daemon.runs.open_run import OpenRun

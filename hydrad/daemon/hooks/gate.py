@@ -3,7 +3,7 @@
 import copy
 
 from hydrad import agents
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client, client_behind
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.questions import Questions
@@ -16,7 +16,7 @@ from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.hook import LINGER, is_budgeted
 from hydrad.protocol import encode, requests
-from hydrad.protocol.hooks import ALLOW, HookEvent, Occasion, Verdict, refusal
+from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict, refusal
 from hydrad.protocol.requests import Refused
 from hydrad.runs import hooks
 from hydrad.runs.endings import why_over
@@ -82,7 +82,7 @@ class Gate:
         if is_status_line:
             text = await self._status_line.answer(tracked, event.sighting, hook.sent_at, caught_up)
             return text.encode()
-        if event.occasion is Occasion.EXITED:
+        if event.kind is HookKind.EXITED:
             family = self._engine.directory.family(event.who.session)
             for member in [tracked] if event.depth else family:
                 self._sessions.advance(member, Input.SAID_GOODBYE, now)
@@ -90,7 +90,7 @@ class Gate:
             return b""
         verdict = await self._verdict(hook, tracked)
         assert hook.agent.dialect
-        answer = hook.agent.dialect.answer(event.occasion, verdict)
+        answer = hook.agent.dialect.answer(event.kind, verdict)
         line = encode(answer).rstrip() if answer else b""
         return LINGER + line if verdict.lingers else line
 
@@ -122,12 +122,12 @@ class Gate:
         return tracked
 
     def _note_life(self, hook: Hook, tracked: Tracked, now: Now) -> None:
-        occasion = hook.event.occasion
-        if occasion in (Occasion.EXITED, Occasion.STATUS_LINE):  # these may trail its end
+        kind = hook.event.kind
+        if kind in (HookKind.EXITED, HookKind.STATUS_LINE):  # these may trail its end
             tracked.life.showed_life(now.steady)
         else:
             self._sessions.spoke(tracked, now)
-            if tracked.client is None or occasion in (Occasion.STARTED, Occasion.PROMPTED):
+            if tracked.client is None or kind in (HookKind.STARTED, HookKind.PROMPTED):
                 self._reader.liveness.note_hook(tracked, hook.agent, hook.pid, now)
         self._sessions.save(tracked, can_wait=True)
 
@@ -140,7 +140,7 @@ class Gate:
         self._note_run(hook, tracked, now)
         session.works_in(event.cwd)
         windows.use_variables(session, variables)
-        windows.use_sighting(session, event.sighting, event.occasion is Occasion.STATUS_LINE)
+        windows.use_sighting(session, event.sighting, event.kind is HookKind.STATUS_LINE)
         if (session.evidence, session.run) != (evidence_before, run_before):
             self._sessions.reconsider_family(tracked, now)
             is_news = (
@@ -150,12 +150,12 @@ class Gate:
 
     def _note_run(self, hook: Hook, tracked: Tracked, now: Now) -> None:
         """Have a session join the run that its hook names, or leave one if it starts outside it."""
-        session, occasion = tracked.session, hook.event.occasion
+        session, kind = tracked.session, hook.event.kind
         named, current = self._runs.get(hook.run), self._roster.current(session)
-        is_late = occasion is Occasion.STATUS_LINE or tracked.life.phase in FINAL
+        is_late = kind is HookKind.STATUS_LINE or tracked.life.phase in FINAL
         if named and named is not current and not is_late:
             self._join(hook, tracked, named, now)
-        elif current and not named and occasion is Occasion.STARTED and not hook.event.depth:
+        elif current and not named and kind is HookKind.STARTED and not hook.event.depth:
             self._roster.leave(tracked, hook.sent_at)
         if opened := self._roster.current(session) or named:
             session.show_run(opened.run.id, opened.run.summary.name)
@@ -165,7 +165,7 @@ class Gate:
     def _join(self, hook: Hook, tracked: Tracked, opened: OpenRun, now: Now) -> None:
         """Put a session in a run, from the earliest time at which it can have worked in it."""
         earliest, session = opened.run.terms.started_at, tracked.session.id
-        if hook.event.occasion is Occasion.STARTED and not hook.event.depth:
+        if hook.event.kind is HookKind.STARTED and not hook.event.depth:
             earliest = max(earliest, hook.sent_at)
             if member := opened.run.members.get(session):
                 member.rejoin()
@@ -183,7 +183,7 @@ class Gate:
     async def _verdict(self, hook: Hook, tracked: Tracked) -> Verdict:
         """Count a hook against its run once the transcript has caught up, and make that durable."""
         event = hook.event
-        await self.questions.ask_about(tracked.session, event.occasion)
+        await self.questions.ask_about(tracked.session, event.kind)
         if opened := self._runs.get(hook.run):
             event = await self._waiting.for_rows(opened.run, event, tracked)
         self._engine.process(now := clock.now(), commit="later")
@@ -197,7 +197,7 @@ class Gate:
         if not opened.run.needs_hooks or await self._saver.on_disk(time_left):
             return verdict
         self._engine.audit.stop_for_fault(opened, "unstored", now := clock.now())
-        return refusal(event.occasion, why_over(opened.run.record(now)) or "")
+        return refusal(event.kind, why_over(opened.run.record(now)) or "")
 
     def _count(
         self, hook: Hook, event: HookEvent, tracked: Tracked, opened: OpenRun, now: Now
@@ -205,7 +205,7 @@ class Gate:
         run = opened.run
         # A subagent is in its parent's process, but a session may be resumed in another one.
         known = run.members.get(event.who.parent or event.who.session)
-        if known and known.client and (event.depth or event.occasion is not Occasion.STARTED):
+        if known and known.client and (event.depth or event.kind is not HookKind.STARTED):
             hooks.note_sender(run, event, now, known.client, known.level)
         else:
             process: Process | None = client.process if (client := hook.client()) else None
@@ -216,7 +216,7 @@ class Gate:
         opened.note_members(event.who.session)
         opened.note_alive(now.wall)
         self._runs.changed(opened, now)
-        may_call_model = verdict.text or event.occasion is Occasion.TOOL_RETURNED
+        may_call_model = verdict.text or event.kind is HookKind.TOOL_RETURNED
         if run.refuses and may_call_model and hook.request.get("supervised"):
             can_stop = hook.agent.dialect is None or hook.agent.dialect.can_stop
             return verdict._replace(lingers=hooks.must_wait_to_be_ended(run, event, can_stop))
@@ -228,7 +228,7 @@ class Gate:
             return ALLOW
         if hook.request.get("supervised") and self._runs.ending_of(run) is None:
             raise Refused("unknown_run", "its supervisor has not told of this run yet")
-        return refusal(hook.event.occasion, "this run has ended, or is not known")
+        return refusal(hook.event.kind, "this run has ended, or is not known")
 
 
 def sender_of(request: requests.Hook) -> Agent:
@@ -239,6 +239,6 @@ def sender_of(request: requests.Hook) -> Agent:
 
 
 def _reading_time(hook: Hook, now: Now) -> float:
-    if not hook.run or hook.event.occasion is Occasion.STATUS_LINE:
+    if not hook.run or hook.event.kind is HookKind.STATUS_LINE:
         return FREE_READING
     return max(hook.gives_up_at - now.steady - TIME_TO_ANSWER, RUN_READING)

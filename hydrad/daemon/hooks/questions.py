@@ -11,7 +11,7 @@ from hydrad.agents import AGENTS
 from hydrad.context import Mode
 from hydrad.daemon.engine import Engine
 from hydrad.protocol import encode
-from hydrad.protocol.hooks import Occasion
+from hydrad.protocol.hooks import HookKind
 from hydrad.protocol.requests import Refused, WindowQuestion
 from hydrad.server.connection import Connection
 from hydrad.sessions.clues import Size
@@ -66,13 +66,13 @@ class Questions:
             if self._lines.get(run) is line:
                 del self._lines[run]
 
-    async def ask_about(self, session: Session, occasion: Occasion) -> None:
+    async def ask_about(self, session: Session, kind: HookKind) -> None:
         """Ask for a session's window. Wait for the answer only if this verdict depends on it."""
         if (line := self._lines.get(session.run or "")) is None:
             return
         must_wait = not session.parent and (
-            occasion in (Occasion.STEP_ENDED, Occasion.TURN_ENDED)
-            or (occasion is Occasion.PROMPTED and (session.mode or Mode.NORMAL) > Mode.NORMAL)
+            kind in (HookKind.STEP_ENDED, HookKind.TURN_ENDED)
+            or (kind is HookKind.PROMPTED and (session.mode or Mode.NORMAL) > Mode.NORMAL)
         )
         with anyio.move_on_after(ANSWER_TIMEOUT):
             while self._is_pending(line, session) and must_wait:

@@ -12,7 +12,7 @@ from hydrad.daemon.engine import Engine
 from hydrad.daemon.reading.follower import Follower
 from hydrad.daemon.runs.audit import has_file
 from hydrad.daemon.sessions.tracked import Tracked
-from hydrad.protocol.hooks import HookEvent, Occasion
+from hydrad.protocol.hooks import HookEvent, HookKind
 from hydrad.runs import metering, stuck
 from hydrad.runs.run import Run
 from hydrad.sessions.loops import LOOPING_AT
@@ -33,12 +33,12 @@ class Waiting:
 
     async def for_rows(self, run: Run, event: HookEvent, tracked: Tracked) -> HookEvent:
         """Wait for each kind of row that this hook needs. Returns the event as it is to count."""
-        if event.occasion is Occasion.STEP_ENDED and event.call_ids:
+        if event.kind is HookKind.STEP_ENDED and event.call_ids:
             await self._for_response(run, event, tracked)
         if event.logged_at and not await self._for_hooks_own_row(run, event, tracked):
-            is_left_to_file = event.occasion is Occasion.TOOL_REQUESTED and not run.needs_hooks
-            event = replace(event, occasion=Occasion.OTHER) if is_left_to_file else event
-        if event.occasion is Occasion.STEP_ENDED or event.answered:
+            is_left_to_file = event.kind is HookKind.TOOL_REQUESTED and not run.needs_hooks
+            event = replace(event, kind=HookKind.OTHER) if is_left_to_file else event
+        if event.kind is HookKind.STEP_ENDED or event.answered:
             await self._for_usage(run, tracked)
         return event
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 import anyio
 import anyio.lowlevel
 
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Database, Lines
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Database, Lines
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.reading.follower import Follower
 from hydrad.daemon.sessions.stream import Stream

@@ -11,7 +11,7 @@ from contextlib import suppress
 import anyio
 import anyio.lowlevel
 
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 from hydrad.daemon.engine import Engine, Row
 from hydrad.daemon.reading.liveness import Liveness
 from hydrad.daemon.saving.saver import Saver

@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
-from hydrad.agents.presence import Presence
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.presence import Presence
 from hydrad.agents.processes import Client, client_behind
 from hydrad.agents.running_calls import was_approved
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.daemon.slices import in_slices
-from hydrad.protocol.hooks import HookEvent, Identity, Occasion
+from hydrad.protocol.hooks import HookEvent, HookKind, Identity
 from hydrad.sessions.lifecycle import FINAL, Input, Phase
 from hydrad.sources.hints import Hints
 from hydrad.system import clock, jsonl
@@ -153,7 +153,7 @@ class Liveness:
     def _notice_approval(self, tracked: Tracked, now: Now) -> None:
         session, client = tracked.session, tracked.client
         if client and was_approved(session, client.process, now.wall):
-            answered = HookEvent(Occasion.PERMISSION_ANSWERED, Identity(session.id))
+            answered = HookEvent(HookKind.PERMISSION_ANSWERED, Identity(session.id))
             self._sessions.hear_hook(tracked, answered, now.wall, now)
 
     def _read(self, path: str, now: Now) -> None:

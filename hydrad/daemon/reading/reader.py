@@ -8,7 +8,7 @@ import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.reading.discovery import Discovery
 from hydrad.daemon.reading.follower import Follower

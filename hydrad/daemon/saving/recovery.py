@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.json import Decoder
 
 from hydrad.agents import AGENTS
-from hydrad.agents.reading import Database
+from hydrad.agents.interface.reading import Database
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.sessions.stream import Stream

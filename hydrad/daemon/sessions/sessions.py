@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hydrad.agents import EXTERNAL
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Database
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Database
 from hydrad.daemon.saving.changes import Changes
 from hydrad.daemon.sessions.charge_book import ChargeBook
 from hydrad.daemon.sessions.directory import Directory

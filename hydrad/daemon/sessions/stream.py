@@ -9,9 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
-from hydrad.agents.reading import Reader
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Reader
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.daemon.saving.cache import Cache
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.protocol.hooks import Identity

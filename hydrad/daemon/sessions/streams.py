@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 from hydrad.daemon.sessions.stream import Stream
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.system.files import Signature, as_text

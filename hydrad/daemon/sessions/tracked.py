@@ -9,7 +9,7 @@ from msgspec import convert, to_builtins
 from msgspec.json import decode, encode
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface import Agent
+from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client
 from hydrad.context import Mode
 from hydrad.daemon.saving.cache import Cache

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from msgspec import Raw, Struct
 
-from hydrad.agents.reading import Parsed
-from hydrad.agents.tools import call_digest, keep_until_result, result_digest
+from hydrad.agents.interface.reading import Parsed
+from hydrad.agents.shared.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import Input, Observation, Output, Text, Tool, Turn
 
 _LABELS = ("description",)

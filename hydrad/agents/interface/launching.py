@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
-from hydrad.agents.headless import Headless
+from hydrad.agents.interface.headless import Headless
 from hydrad.budget.limits import LIMITS
 from hydrad.errors import CannotGovern
 from hydrad.hook import is_budgeted

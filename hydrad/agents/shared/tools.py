@@ -6,7 +6,7 @@ from zlib import crc32
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from hydrad.agents.waits import call_waits, can_wait
+from hydrad.agents.shared.waits import call_waits, can_wait
 from hydrad.system import jsonl
 
 MOST_OPEN_CALLS = 64

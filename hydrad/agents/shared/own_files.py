@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from hydrad.agents.installing import RUN_INSTALL, Finding, Installer
-from hydrad.agents.launching import Floor
+from hydrad.agents.interface.installing import RUN_INSTALL, Finding, Installer
+from hydrad.agents.interface.launching import Floor
 from hydrad.config import paths
 from hydrad.errors import HydradError
 from hydrad.system import edits

@@ -8,13 +8,13 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydrad.agents.common_hooks import CommonDialect
-from hydrad.agents.launching import Floor, Host
-from hydrad.agents.sizing import Reduce, SettingsFiles
-from hydrad.agents.yargs import Arguments
+from hydrad.agents.interface.launching import Floor, Host
+from hydrad.agents.interface.sizing import Reduce, SettingsFiles
+from hydrad.agents.shared.common_hooks import CommonDialect
+from hydrad.agents.shared.yargs import Arguments
 from hydrad.errors import CannotGovern
 from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
-from hydrad.protocol.hooks import Occasion, refusal
+from hydrad.protocol.hooks import HookKind, refusal
 from hydrad.system.files import settings_in
 
 NAME = "hydrad"
@@ -31,13 +31,11 @@ def hooks_table(
 ) -> dict[str, Any]:
     """With `gate`, a hook that fails denies the tool. Each handler also gets `fields`."""
 
-    def handler(occasion: Occasion) -> dict[str, Any]:
-        denies = gate and occasion is Occasion.TOOL_REQUESTED
+    def handler(kind: HookKind) -> dict[str, Any]:
+        denies = gate and kind is HookKind.TOOL_REQUESTED
         return _handler(agent, hook, via, _denial(dialect) if denies else None) | fields
 
-    return {
-        event: [{"hooks": [handler(occasion)]}] for event, occasion in dialect.occasions.items()
-    }
+    return {event: [{"hooks": [handler(kind)]}] for event, kind in dialect.hook_kinds.items()}
 
 
 def _handler(agent: str, hook: str, via: str, if_it_fails: object) -> dict[str, Any]:
@@ -55,8 +53,8 @@ def _handler(agent: str, hook: str, via: str, if_it_fails: object) -> dict[str, 
 
 def _denial(dialect: CommonDialect) -> object:
     """What a hook that has failed says of a tool, under a budget."""
-    verdict = refusal(Occasion.TOOL_REQUESTED, "the hook that keeps this run's budget has failed")
-    return dialect.answer(Occasion.TOOL_REQUESTED, verdict)
+    verdict = refusal(HookKind.TOOL_REQUESTED, "the hook that keeps this run's budget has failed")
+    return dialect.answer(HookKind.TOOL_REQUESTED, verdict)
 
 
 def extension(manifest: str, hooks: Mapping[str, object]) -> dict[str, object]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
-from hydrad.protocol.hooks import HookEvent, Identity, Occasion, Verdict
+from hydrad.protocol.hooks import HookEvent, HookKind, Identity, Verdict
 
 
 class Dialect(ABC):
@@ -31,11 +31,11 @@ class Dialect(ABC):
         return None
 
     @abstractmethod
-    def guess_occasion(self, payload: bytes) -> Occasion:
+    def guess_kind(self, payload: bytes) -> HookKind:
         """For a payload that cannot be read, such as one that is cut short."""
 
     @abstractmethod
-    def answer(self, occasion: Occasion, verdict: Verdict) -> dict[str, object]:
+    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         """What the hook prints. Empty where the client is to go on as it would have."""
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.seen import SeenIds
+from hydrad.agents.interface.seen import SeenIds
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import Observation
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hydrad.agents.installing import RUN_INSTALL, Finding, Installer
-from hydrad.agents.launching import Floor
+from hydrad.agents.interface.installing import RUN_INSTALL, Finding, Installer
+from hydrad.agents.interface.launching import Floor
 from hydrad.errors import HydradError
 from hydrad.system import edits
 from hydrad.system.edits import Document, Edit

@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.content import output_size
-from hydrad.agents.hooking import Dialect, digest
+from hydrad.agents.interface.hooking import Dialect, digest
+from hydrad.agents.shared.content import output_size
 from hydrad.context import percentage
 from hydrad.protocol.bounds import Count, Dollars, EpochSeconds, Name, PathText
 from hydrad.protocol.hooks import (
     Action,
     HookEvent,
+    HookKind,
     Identity,
-    Occasion,
     QuotaSighting,
     Sighting,
     Verdict,
@@ -124,7 +124,7 @@ _PAYLOAD, _SHELL_INPUT = Decoder(Payload), Decoder(_ShellInput)
 
 
 class CommonDialect(Dialect):
-    occasions: ClassVar[dict[str, Occasion]]  # by the client's name for each event that we hook
+    hook_kinds: ClassVar[dict[str, HookKind]]  # by the client's name for each event that we hook
     spawning_tools: ClassVar[tuple[str, ...]]
     asking_tools: ClassVar[tuple[str, ...]] = ()
 
@@ -132,20 +132,20 @@ class CommonDialect(Dialect):
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
         """The session that a payload speaks for, its file, and its depth."""
 
-    def occasion_of(self, payload: Payload) -> Occasion:
-        return self.occasions.get(payload.hook_event_name, Occasion.OTHER)
+    def kind_of(self, payload: Payload) -> HookKind:
+        return self.hook_kinds.get(payload.hook_event_name, HookKind.OTHER)
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         told = jsonl.decode(_PAYLOAD, payload)
-        occasion = self.occasion_of(told)
-        if occasion is Occasion.TURN_FAILED and told.error == "rate_limit":
-            occasion = Occasion.OTHER  # only its row says whether that is `limited` or `failed`
-        calls: list[ToolCall] = [told] if occasion is Occasion.TOOL_REQUESTED else told.tool_calls
+        kind = self.kind_of(told)
+        if kind is HookKind.TURN_FAILED and told.error == "rate_limit":
+            kind = HookKind.OTHER  # only its row says whether that is `limited` or `failed`
+        calls: list[ToolCall] = [told] if kind is HookKind.TOOL_REQUESTED else told.tool_calls
         ids = tuple(call.tool_use_id or "" for call in calls)
         inputs = (memoryview(call.tool_input) for call in calls)
         who, path, depth = self.locate(told)
         return HookEvent(
-            Occasion.STATUS_LINE if statusline else occasion,
+            HookKind.STATUS_LINE if statusline else kind,
             who,
             path,
             told.cwd,
@@ -156,18 +156,18 @@ class CommonDialect(Dialect):
             command=_command_digest(told.tool_input) if self.call_variable else "",
             spawns=told.tool_name in self.spawning_tools,
             output_bytes=sum(output_size(call.tool_response) for call in told.tool_calls),
-            asks=occasion is Occasion.TOOL_REQUESTED and told.tool_name in self.asking_tools,
-            answered=occasion is Occasion.TURN_ENDED and bool(told.last_assistant_message),
+            asks=kind is HookKind.TOOL_REQUESTED and told.tool_name in self.asking_tools,
+            answered=kind is HookKind.TURN_ENDED and bool(told.last_assistant_message),
             leaves_work=bool(told.background_tasks),
             quota=told.quota(),
         )
 
-    def guess_occasion(self, payload: bytes) -> Occasion:
+    def guess_kind(self, payload: bytes) -> HookKind:
         if (name := event_name_in(payload)) is None:
-            return Occasion.TOOL_REQUESTED
-        return self.occasions.get(name, Occasion.OTHER)
+            return HookKind.TOOL_REQUESTED
+        return self.hook_kinds.get(name, HookKind.OTHER)
 
-    def answer(self, occasion: Occasion, verdict: Verdict) -> dict[str, object]:
+    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         answer: dict[str, object] = {}
         if verdict.action in (Action.DENY, Action.STOP) and self.can_stop:
             answer = {"continue": False, "stopReason": verdict.text}
@@ -177,7 +177,7 @@ class CommonDialect(Dialect):
             own = {"additionalContext": verdict.text}
         else:
             return answer
-        event = next(name for name, meant in self.occasions.items() if meant is occasion)
+        event = next(name for name, meant in self.hook_kinds.items() if meant is kind)
         return answer | {"hookSpecificOutput": {"hookEventName": event, **own}}
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from hydrad.agents.hooking import Dialect
-from hydrad.protocol.hooks import Action, Occasion, Verdict
+from hydrad.agents.interface.hooking import Dialect
+from hydrad.protocol.hooks import Action, HookKind, Verdict
 
 _EVENT = re.compile(rb'\{"event":"([\w.]+)"')  # it comes first
 
@@ -23,14 +23,14 @@ def script(
 
 
 class PluginDialect(Dialect):
-    occasions: ClassVar[dict[str, Occasion]]  # by the client's name for each event that we pass on
+    hook_kinds: ClassVar[dict[str, HookKind]]  # by the client's name for each event that we pass on
 
-    def guess_occasion(self, payload: bytes) -> Occasion:
+    def guess_kind(self, payload: bytes) -> HookKind:
         if (name := _EVENT.match(payload)) is None:
-            return Occasion.TOOL_REQUESTED
-        return self.occasions.get(name[1].decode(), Occasion.OTHER)
+            return HookKind.TOOL_REQUESTED
+        return self.hook_kinds.get(name[1].decode(), HookKind.OTHER)
 
-    def answer(self, occasion: Occasion, verdict: Verdict) -> dict[str, object]:
+    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         if verdict.action is Action.ALLOW:
             return {}
         return {"advise" if verdict.action is Action.ADVISE else "refuse": verdict.text}

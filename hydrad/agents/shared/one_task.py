@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Sequence
 from typing import ClassVar
 
-from hydrad.agents.headless import Headless, Invocation
-from hydrad.agents.yargs import Arguments
+from hydrad.agents.interface.headless import Headless, Invocation
+from hydrad.agents.shared.yargs import Arguments
 from hydrad.errors import CannotGovern
 
 _INTERACTIVE = "prompt-interactive", "acp", "experimental-acp"

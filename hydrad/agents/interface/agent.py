@@ -5,13 +5,13 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hydrad.agents.hooking import Dialect
-from hydrad.agents.installing import Installer
-from hydrad.agents.launching import Launcher
-from hydrad.agents.presence import ProcessFiles
-from hydrad.agents.reading import Layout, Reader
-from hydrad.agents.sizing import WindowRules
-from hydrad.agents.support import Support
+from hydrad.agents.interface.hooking import Dialect
+from hydrad.agents.interface.installing import Installer
+from hydrad.agents.interface.launching import Launcher
+from hydrad.agents.interface.presence import ProcessFiles
+from hydrad.agents.interface.reading import Layout, Reader
+from hydrad.agents.interface.sizing import WindowRules
+from hydrad.agents.interface.support import Support
 from hydrad.config import paths
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.forecast import Forecaster

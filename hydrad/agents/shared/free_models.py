@@ -8,7 +8,7 @@ import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from hydrad.agents.sizing import table_at
+from hydrad.agents.interface.sizing import table_at
 
 # A router is listed at 0 because it costs whatever the model that it picks costs.
 _ROUTER = re.compile(

@@ -1,0 +1,1 @@
+"""What an agent's package implements. `agent.py` lists the parts, and each has a module here."""
