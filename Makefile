@@ -21,6 +21,7 @@ lint: $(VENV)/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/check_agent_names.py
+	$(BIN)/python scripts/check_field_owners.py
 
 clients: .clients/installed .clients/node  ## the real agents for the tests, and the peers for the benchmark
 

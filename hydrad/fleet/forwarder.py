@@ -65,7 +65,7 @@ class Forwarder:
                 self._tell(f"{error}; trying again")
                 if refusal.in_flight:
                     backoff = min(2 * backoff + 1, LONGEST_BACKOFF) if refusal.reason else 0
-                    refusal.in_flight, refusal.reason = False, f"its events are not stored: {error}"
+                    refusal.record_failure(error)
                     await anyio.sleep(backoff)
             await pause()
 

@@ -21,7 +21,7 @@ CURSORS = "hydrad-cursors"  # <host>.<epoch> and <host>: they must outlive event
 _LONGEST_TOKEN = 200  # the server hangs up on a subject of over 4 kB
 
 
-class Beat(Struct):
+class Beat(Struct, frozen=True):
     """A host's sign of life. Only the server's clock says when it came."""
 
     host: str

@@ -5,6 +5,7 @@ import time
 import anyio
 import msgspec
 import orjson
+from msgspec.structs import replace
 
 from hydrad.errors import HydradError
 from hydrad.fleet import layout
@@ -57,8 +58,8 @@ class Mirror:
                     if self._held.get(key) != current.get(key):
                         writes.start_soon(self._write, key, current.get(key))
             self._as_of = status["epoch"], status["seq"]
-            self._beat.health, self._beat.models = status["health"], status["models"]
-            self._beat.quota = status.get("quota", [])
+            health, models, quota = status["health"], status["models"], status.get("quota", [])
+            self._beat = replace(self._beat, health=health, models=models, quota=quota)
             return await self.vouch(down)
 
     async def note(self, event: Message) -> None:
@@ -73,7 +74,8 @@ class Mirror:
     async def vouch(self, down: str | None) -> None:
         """The write is conditional, so a forwarder that was replaced while it hung finds out."""
         if down != self._beat.down or time.monotonic() >= self._beat_due:
-            self._beat.down, self._beat_due = down, time.monotonic() + layout.BEAT
+            self._beat = replace(self._beat, down=down)
+            self._beat_due = time.monotonic() + layout.BEAT
             key, value = layout.host_key(self._host), msgspec.json.encode(self._beat)
             self._revision = await self._bucket.update(key, value, self._revision)
 

@@ -35,6 +35,10 @@ class Refusal:
     in_flight: bool = False
     reason: str | None = None
 
+    def record_failure(self, error: Exception) -> None:
+        """Record that the event in flight was not stored."""
+        self.in_flight, self.reason = False, f"its events are not stored: {error}"
+
     def clear(self) -> None:
         self.in_flight, self.reason = False, None
 

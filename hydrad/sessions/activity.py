@@ -189,7 +189,7 @@ class Activity(Struct, gc=False):
             elif self.loops.repeats >= LOOPING_AT and self.is_in_turn:
                 name = "looping"
         if name != "waiting" and self.approvals.pending:
-            self.approvals.pending = {}
+            self.approvals.drop_pending()
         self.resets_at = turn.resets_at
         if name != self.name:
             self.name, self.since = name, time

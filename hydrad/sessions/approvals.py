@@ -26,6 +26,10 @@ class Approvals(Struct, gc=False):
         elif event.kind is HookKind.PERMISSION_REQUESTED:
             _keep(self.pending, self.requested.get(event.command, ANY_CALL), at)
 
+    def drop_pending(self) -> None:
+        """Forget the open questions, once the session no longer waits for the person."""
+        self.pending = {}
+
     def note_running(self, started: Mapping[str, float]) -> bool:
         """Take in when each running call started. Return True if the last pending one has.
 

@@ -103,7 +103,7 @@ class DatabaseSource(OneFileSource[Position]):
         try:
             with _snapshot(path) as database:
                 if cursor.newest is None or reader.old_release:
-                    reader.old_release = self._old_release(database, cursor.since)
+                    reader.note_old_release(self._old_release(database, cursor.since))
                 rows = []
                 if self._has_log(database) or not self._old_release(database, 0):
                     self._find_news(database, cursor)

@@ -84,7 +84,8 @@ def parse(reader: Reader, seen: SeenIds, lines: Iterable[bytes], first: int) -> 
             row = decode(line)
         except jsonl.UNREADABLE as error:
             # Whole JSON of another shape is no damage: it is how a changed format would look.
-            reader.blind_responses += isinstance(error, ValidationError)
+            if isinstance(error, ValidationError):
+                reader.count_unknown_row()
             parsed += _salvage(reader, seen, line, number)
         else:
             if observations := read(row, seen):

@@ -30,7 +30,7 @@ class LinesOrDocumentSource(LinesSource):
         if (mark := zlib.crc32(repr(current).encode())) == cursor.mark:
             return Batch([], False, current, status.st_mtime)
         rows = self._parse(path, path, reader, seen)
-        cursor.mark = mark
+        cursor.finish_document(mark)
         return Batch(rows, True, current, status.st_mtime)
 
     def read_all(
@@ -47,7 +47,7 @@ class LinesOrDocumentSource(LinesSource):
         yield os.fstat(fd).st_size, rows
 
     def _parse(self, path: str, opened: str, reader: Reader, seen: SeenIds) -> Parsed:
-        reader.old_release = self._layout.document_release
+        reader.note_old_release(self._layout.document_release)
         reader.begin(path)
         return parse(
             reader, seen, self._layout.lines_of(read_document(opened, LARGEST_DOCUMENT)), 1

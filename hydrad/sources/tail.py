@@ -38,6 +38,10 @@ class Cursor(Struct):
         self.mark = self._checksum(fd)
         return lines
 
+    def finish_document(self, mark: int) -> None:
+        """Record that a file was read whole, and not by lines. `mark` identifies its version."""
+        self.mark = mark
+
     def put_back(self, fd: int, lines: list[bytes]) -> None:
         """Move back before `lines`, which must be the last that `read` returned."""
         if lines:

@@ -67,6 +67,10 @@ class ResetWait(Struct, gc=False):
         self.until = now + wait
         return _limited(time, limits, retries=True)
 
+    def end(self) -> None:
+        """Record that the client has stopped waiting: it has retried, or has given up."""
+        self.until = None
+
     def is_over(self, time: str) -> bool:
         """Return whether a request at `time` is the retry, rather than a side call meanwhile."""
         return self.until is not None and 0 < self.until <= (to_seconds(time) or 0) + _EARLY

@@ -37,6 +37,15 @@ class Spending(Struct, gc=False):
             self.opened_at = side_files.last_prompt_time(path)
             self.parent_file = side_files.parent_file(path)
 
+    def note_queued_prompt(self, time: str | None) -> None:
+        """Take the time of the first queued prompt as the start of the session's own rows."""
+        if self.opened_at is None:
+            self.opened_at = time
+
+    def note_forked_agent(self) -> None:
+        """Prepare to skip the next response, which a forked subagent copies from its parent."""
+        self.forked_agent = True
+
     def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> Sequence[Observation]:
         """Return what a new row with token counts adds to the session's spend."""
         time, told = row.timestamp or "", message.usage or RowUsage()

@@ -74,7 +74,8 @@ class TranscriptReader(Reader):
             and (self.subagent or not row.is_sidechain)
             and _is_new(row, seen)
         ):
-            self.turn, self.reset_wait.until = None, None
+            self.turn = None
+            self.reset_wait.end()
             text = message.text if isinstance(message, Message) else ""
             return failure(row.timestamp or "", row.api_error, row.quota_limits, text)
         if not isinstance(message, Message) or message.model == "<synthetic>":
@@ -225,7 +226,7 @@ class TranscriptReader(Reader):
     def _api_request(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         """End a wait for a reset. The client goes on with no prompt and no hook."""
         if self.turn is None and self.reset_wait.is_over(row.timestamp or ""):
-            self.reset_wait.until = None
+            self.reset_wait.end()
             return self._turn_is(row, turns.WORKING)
         return NOTHING
 
@@ -233,12 +234,11 @@ class TranscriptReader(Reader):
         return stated_total(row)
 
     def _queue_operation(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
-        if self.spending.opened_at is None:
-            self.spending.opened_at = row.timestamp
+        self.spending.note_queued_prompt(row.timestamp)
         return NOTHING
 
     def _fork_context(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
-        self.spending.forked_agent = True
+        self.spending.note_forked_agent()
         return NOTHING
 
 

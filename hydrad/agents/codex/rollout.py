@@ -137,7 +137,7 @@ class RolloutReader(Reader):
         self, time: str, body: Body, usage: TokenUsage, seen: SeenIds
     ) -> Sequence[Observation]:
         """Charge a `token_usage_record`. The running sum tells apart responses that share an id."""
-        self.spending.has_records = True
+        self.spending.note_usage_record()
         running_sum = body.thread_token_usage and body.thread_token_usage.total_tokens
         name = f"{body.response_id} {usage.total_tokens} {running_sum}"
         if body.response_id and not seen.add(name):

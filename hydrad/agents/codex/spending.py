@@ -56,6 +56,10 @@ class Spending(Struct, gc=False):
         if is_fork:
             self.copying_until = (to_seconds(time) or 0) + COPYING
 
+    def note_usage_record(self) -> None:
+        """Stop charging by the running counts, as this version records each response."""
+        self.has_records = True
+
     def apply(self, settings: ThreadSettings) -> None:
         self.provider = settings.model_provider_id or self.provider
         tier = settings.service_tier

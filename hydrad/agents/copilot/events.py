@@ -94,7 +94,7 @@ class EventReader(Reader):
     def _count_response(self) -> None:
         self.blind_responses += 1
         if self.exit_totals:
-            self.exit_totals.responses += 1
+            self.exit_totals.count_response()
             if not self.old_release and is_older(self.version, than=FLOOR.version):
                 self.old_release = (
                     f"Copilot CLI {self.version}, an older release that records its usage only "

@@ -65,6 +65,9 @@ class ExitTotals(Struct, gc=False):
     previous: dict[str, Total] = field(default_factory=dict)  # by model
     responses: int = 0  # since the previous exit
 
+    def count_response(self) -> None:
+        self.responses += 1
+
     def read(self, row: Row) -> list[Spent]:
         """Return what was spent since the previous exit."""
         stated = next(jsonl.readable(_TOTALS, [bytes(row.data.model_metrics)]), {})

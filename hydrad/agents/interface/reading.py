@@ -39,6 +39,14 @@ class Reader(Struct, gc=False):
         """A row of another session than the file's owner starts with an `About`."""
         raise NotImplementedError
 
+    def note_old_release(self, description: str) -> None:
+        """Take in what the source found for `old_release`. Empty means a current release."""
+        self.old_release = description
+
+    def count_unknown_row(self) -> None:
+        """Count a row of an unknown shape as a response whose usage could not be read."""
+        self.blind_responses += 1
+
     def forget(self, session: str) -> None:
         """In a `Database`: if that session writes again, it is read again from its first row."""
 

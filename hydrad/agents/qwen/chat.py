@@ -43,7 +43,7 @@ class ChatReader(Reader):
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         time, content, payload = row.timestamp, row.message.parts, row.system_payload
         if row.execution_context:
-            self.spending.auth_type = row.execution_context.auth_type or ""
+            self.spending.switch_provider(row.execution_context.auth_type)
         if row.type == "assistant":
             return self._assistant(row, seen)
         if row.type == "tool_result":
@@ -117,7 +117,7 @@ class ChatReader(Reader):
             setup = row.model, row.context_window_size or None
         elif not self.model:
             setup = subagent_model(self.path)
-            self.spending.auth_type = subagent_flags(self.path).auth_type or ""
+            self.spending.switch_provider(subagent_flags(self.path).auth_type)
         if setup == (self.model, self.window):
             return NOTHING
         self.model, self.window = setup
@@ -126,7 +126,8 @@ class ChatReader(Reader):
     def _api_response(self, row: Row, event: Event, seen: SeenIds) -> Sequence[Observation]:
         if event.is_in_a_subagents_file:  # and is charged from there
             return NOTHING
-        self.spending.auth_type = event.auth_type or self.spending.auth_type
+        if event.auth_type:
+            self.spending.switch_provider(event.auth_type)
         spent = self.spending.of_main_session("event", row, event.model or "", event.usage, seen)
         # A helper that takes notes runs after the turn. Its hooks look like the turn's own.
         if event.subagent_name and not event.subagent_task_name and not self.in_turn:

@@ -24,6 +24,10 @@ class Spending(Struct, gc=False):
     auth_type: str = ""  # the latest that a row named; it is all that tells of the provider
     repeats: dict[str, int] = field(default_factory=dict)  # only of sizes that came more than once
 
+    def switch_provider(self, auth_type: str | None) -> None:
+        """Charge later responses to the provider that `auth_type` names. None is unknown."""
+        self.auth_type = auth_type or ""
+
     def of_main_session(
         self, record: Literal["event", "row"], row: Row, model: str, usage: Usage, seen: SeenIds
     ) -> Sequence[Observation]:

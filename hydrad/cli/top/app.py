@@ -108,7 +108,8 @@ class Top(App[HydradError | None]):
         self._filter.focus()
 
     def action_clear(self) -> None:
-        self._filter.value, self._filter.display, self._shows_details = "", False, False
+        self._filter.clear()
+        self._filter.display = self._shows_details = False
         self._listing.focus()
         self._draw()
 
@@ -168,8 +169,8 @@ class Top(App[HydradError | None]):
         board, search = self._board, self._filter.value
         rows = rows_of(board.sessions, board.runs)
         self._needy = sum(row.needs_a_person for row in rows if not row.is_indented)
-        self._listing.if_empty = "Nothing matches." if search else "No live sessions."
-        self._listing.show(matching(rows, search))
+        if_empty = "Nothing matches." if search else "No live sessions."
+        self._listing.show(matching(rows, search), if_empty)
         self._has_news = False
         self._draw()
 
@@ -182,8 +183,7 @@ class Top(App[HydradError | None]):
         self._header.update(as_text(panes.header(board, self._needy, width)))
         self._pane.update(as_text(lines))
         self._pane.display = bool(lines)
-        self._listing.is_stale = not (board.connected and board.answering)
-        self._listing.refresh()
+        self._listing.redraw(is_stale=not (board.connected and board.answering))
         self._drawn_at = time.monotonic()
 
 

@@ -52,11 +52,16 @@ class Listing(Widget, can_focus=True):
     def selected(self) -> Row | None:
         return self._rows[self._cursor] if self._rows else None
 
-    def show(self, rows: list[Row]) -> None:
-        """The cursor stays with its row, wherever that moves."""
-        self._rows = rows
+    def show(self, rows: list[Row], if_empty: str) -> None:
+        """Show `rows`, or the text `if_empty`. The cursor stays with its row if that moves."""
+        self._rows, self.if_empty = rows, if_empty
         found = (i for i, row in enumerate(rows) if row.id == self._chosen) if self._chosen else ()
         self._cursor = next(iter(found), min(self._cursor, max(len(rows) - 1, 0)))
+        self.refresh()
+
+    def redraw(self, *, is_stale: bool) -> None:
+        """Draw the rows again. They are stale while the daemon does not answer."""
+        self.is_stale = is_stale
         self.refresh()
 
     def action_move(self, by: int) -> None:
