@@ -34,7 +34,7 @@ def clients(home):
     ],
 )
 def test_a_command_line_is_read_as_yargs_does(words, items):
-    assert SYNTAX.parse(words.split()) == items
+    assert [(name, values) for name, values, _ in SYNTAX.parse(words.split())] == items
 
 
 @pytest.mark.parametrize("name", CLIENTS)

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from hydrad.agents.claude_code.arguments import options_in
-from hydrad.agents.codex.arguments import Arguments
+from hydrad.agents.codex.arguments import subcommand_in
 from tests.rig.home import eventually, put
 
 # Asked about its hooks, it hangs. Started for real, it leaves its arguments.
@@ -52,7 +52,7 @@ def test_a_signal_ends_a_probe_that_hangs(home, codex, number):
     ],
 )
 def test_only_codexs_subcommand_is_taken_for_one(words, subcommand):
-    assert Arguments.parse(words.split()).subcommand == subcommand
+    assert subcommand_in(words.split()) == subcommand
 
 
 @pytest.mark.parametrize("words", ["queue hello", "--remote ws://elsewhere", "exec --cloud"])

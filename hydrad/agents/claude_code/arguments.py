@@ -1,7 +1,8 @@
 """Claude Code's command line, as far as it decides how the client is launched."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+
+from hydrad.agents.shared.command_line import Argument, Syntax
 
 # These take the next word, whatever it is.
 _WITH_VALUE = frozenset(
@@ -29,46 +30,29 @@ _SHORT_SWITCHES = "-p", "-c"
 HOOKS_OFF_FLAGS = "--bare", "--safe-mode"
 
 
-class Option(NamedTuple):
-    name: str
-    values: list[str]
-    words: list[str]  # as they were typed
+class _ClaudeSyntax(Syntax):
+    def options_in(self, word: str) -> list[Argument]:
+        """Split the switches off the front of a cluster, as in `-pc`."""
+        switches = []
+        while word[:2] in _SHORT_SWITCHES and word[2:3].isalpha():
+            switches += super().options_in(word[:2])
+            word = f"-{word[2:]}"
+        return [*switches, *super().options_in(word)]
+
+    def takes(self, option: Argument, word: str) -> bool:
+        """Take any word as a value that is required, but only a plain word as an optional one."""
+        if option.values:
+            return option.name in self.with_list and not word.startswith("-")
+        if option.name in _MAY_HAVE_VALUE:
+            return not word.startswith("-")
+        return option.name in self.with_value or option.name in self.with_list
 
 
-def split(words: Sequence[str]) -> tuple[list[Option], list[str]]:
-    """The options in order, and the words that belong to none."""
-    options, operands, rest = [], [], list(reversed(words))
-    while rest and (word := rest.pop()) != "--":
-        if not word.startswith("-") or word == "-":
-            operands.append(word)
-        elif word[:2] in _SHORT_SWITCHES and word[2:3].isalpha():  # as in `-pc`
-            rest += f"-{word[2:]}", word[:2]
-        elif word[1] != "-" and word[2:]:
-            options.append(Option(word[:2], [word[2:]], [word]))
-        elif "=" in word:
-            name, _, value = word.partition("=")
-            options.append(Option(name, [value], [word]))
-        else:
-            values = _take_values(word, rest)
-            options.append(Option(word, values, [word, *values]))
-    return options, operands + rest[::-1]
+SYNTAX = _ClaudeSyntax(with_value=_WITH_VALUE, with_list=_WITH_VALUES)
 
 
 def options_in(words: Sequence[str]) -> dict[str, str]:
-    """Each option with its last value, which is empty if it takes none."""
-    typed = (word for option in split(words)[0] for word in option.words)
-    return dict(each_option(words)) | {word: "" for word in typed if word in HOOKS_OFF_FLAGS}
-
-
-def each_option(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """In order, each with its value. One that has several comes once for each."""
-    return ((option.name, value) for option in split(words)[0] for value in option.values or [""])
-
-
-def _take_values(name: str, rest: list[str]) -> list[str]:
-    values = [rest.pop()] if rest and (name in _WITH_VALUE or name in _WITH_VALUES) else []
-    while rest and not rest[-1].startswith("-"):
-        if not (name in _WITH_VALUES or (name in _MAY_HAVE_VALUE and not values)):
-            break
-        values.append(rest.pop())
-    return values
+    """Return each option with its last value, which is empty if it takes none."""
+    given = SYNTAX.parse(words)
+    typed = (word for option in given for word in option.words)
+    return dict(given.pairs()) | {word: "" for word in typed if word in HOOKS_OFF_FLAGS}

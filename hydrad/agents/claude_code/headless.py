@@ -1,8 +1,8 @@
 """`claude -p`, for a hand-off."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from hydrad.agents.claude_code.arguments import split
+from hydrad.agents.claude_code.arguments import SYNTAX
 from hydrad.agents.interface.headless import Headless, Invocation
 from hydrad.errors import CannotGovern
 
@@ -21,9 +21,8 @@ class Print(Headless):
     input_patience = 3.0
 
     def __init__(self, argv: Sequence[str]) -> None:
-        self._program = argv[0]
-        self._options, operands = split(argv[1:])
-        given = {option.name: "".join(option.values[-1:]) for option in self._options}
+        self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
+        given, operands = dict(self._given.pairs()), self._given.operands
         if not given.keys() & {"-p", "--print"}:
             raise CannotGovern("--handoffs needs a headless command; add -p")
         if given.get("--input-format") == "stream-json":
@@ -39,12 +38,9 @@ class Print(Headless):
         self.streams = given.get("--output-format") == "stream-json"
 
     def afresh(self, prompt: str) -> Invocation:
-        return Invocation(self._without(_OF_ONE_SESSION), prompt)
+        return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
-        argv = self._without(_OF_ONE_SESSION | _OF_OUTPUT_AND_TOOLS)
-        return Invocation([*argv, f"--resume={session}", "--tools=", "--strict-mcp-config"], prompt)
-
-    def _without(self, names: Collection[str]) -> list[str]:
-        kept = (option for option in self._options if option.name not in names)
-        return [self._program, *(word for option in kept for word in option.words)]
+        kept = self._given.without(_OF_ONE_SESSION | _OF_OUTPUT_AND_TOOLS)
+        own = f"--resume={session}", "--tools=", "--strict-mcp-config"
+        return Invocation([self._program, *kept, *own], prompt)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
-from hydrad.agents.claude_code.arguments import each_option
+from hydrad.agents.claude_code.arguments import SYNTAX
 from hydrad.agents.interface.sizing import SettingsFiles
 
 MANAGED = "/etc/claude-code/managed-settings.json"
@@ -146,7 +146,7 @@ def read_flags(args: Sequence[str], environ: Mapping[str, str]) -> Flags:
     betas = [value for flag, value in given if flag == "--betas"]
     tiers = tuple(tier for tier in TIERS if tier in named)
     long_beta = any("context-1m" in beta for beta in betas)
-    defines_agents = any(flag == "--agents" for flag, _ in each_option(args))
+    defines_agents = SYNTAX.parse(args).has("--agents")
     env = {name: environ[name][:500] for name in VARIABLES if name in environ}
     hidden = "--managed-settings" in last
     model = last.get("--model", "")[:500]
@@ -154,8 +154,8 @@ def read_flags(args: Sequence[str], environ: Mapping[str, str]) -> Flags:
 
 
 def window_options(args: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The flags that bear on the window, each with its value."""
-    return ((flag, value) for flag, value in each_option(args) if flag in _WINDOW_FLAGS)
+    """Yield the flags that bear on the window, each with its value."""
+    return ((flag, value) for flag, value in SYNTAX.parse(args).pairs() if flag in _WINDOW_FLAGS)
 
 
 def gather(

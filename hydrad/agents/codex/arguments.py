@@ -1,8 +1,9 @@
 """Codex's command line, as far as it decides how the client is launched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
+
+from hydrad.agents.shared.command_line import Argument, Syntax
 
 _SUBCOMMANDS = frozenset(
     "agents app-server archive completion debug delete doctor e exec exec-server execpolicy "
@@ -25,40 +26,26 @@ _WITH_VALUE |= {"--remote", "--remote-auth-token-env", "--output-schema", "--col
 _WITH_VALUE |= {"--thread-source", "--cyber-access-program"}
 
 
-class Arguments(NamedTuple):
-    subcommand: str | None
-    options: dict[str, list[str]]  # each by its long name, with the values that it is given
+class _CodexSyntax(Syntax):
+    def options_in(self, word: str) -> list[Argument]:
+        """Read `-m=x` as `-mx`, and `--model=` as `--model`."""
+        [option] = super().options_in(word)
+        value = "".join(option.values)
+        if not word.startswith("--"):
+            value = value.removeprefix("=")
+        return [option._replace(values=[value] if value else [])]
 
-    @classmethod
-    def parse(cls, words: Sequence[str]) -> "Arguments":
-        """A value may be spelt like a subcommand, as in `--profile review`."""
-        subcommand, options = None, dict[str, list[str]]()
-        for name, value in each_argument(list(takewhile("--".__ne__, words))):
-            if name:
-                options.setdefault(name, []).extend([value] if value else [])
-            elif subcommand is None and value in _SUBCOMMANDS:
-                subcommand = value
-        return cls(subcommand, options)
-
-
-def each_argument(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """In order, an option's long name and its value; or no name, and a word that is no option's."""
-    rest = list(reversed(words))
-    while rest and (word := rest.pop()) != "--":
-        if not _is_option(word):
-            yield "", word
-            continue
-        is_long = word.startswith("--")
-        name, _, value = word.partition("=") if is_long else (word[:2], "", word[2:])
-        name, value = _SHORT.get(name, name), value if is_long else value.removeprefix("=")
-        if value or name not in _WITH_VALUE or not rest or _is_option(rest[-1]):
-            yield name, value
-            continue
-        yield name, rest.pop()
-        while name == "--image" and rest and not _is_option(rest[-1]):  # it takes several
-            yield name, rest.pop()
-    yield from (("", word) for word in reversed(rest))
+    def normalize(self, option: Argument) -> Argument:
+        """Drop empty values, and join the others to the long name with `=`."""
+        name, values, _ = option
+        words = [f"{name}={value}" if value else name for value in values or [""]]
+        return Argument(name, [value for value in values if value], words)
 
 
-def _is_option(word: str) -> bool:
-    return word.startswith("-") and word != "-"
+SYNTAX = _CodexSyntax(aliases=_SHORT, with_value=_WITH_VALUE, with_list=("--image",))
+
+
+def subcommand_in(words: Sequence[str]) -> str | None:
+    """Return the subcommand, if any. A value spelt like one, as in `--profile review`, is not."""
+    operands = SYNTAX.parse(list(takewhile("--".__ne__, words))).operands
+    return next((word for word in operands if word in _SUBCOMMANDS), None)

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from hydrad.agents.codex.arguments import each_argument
+from hydrad.agents.codex.arguments import SYNTAX
 from hydrad.agents.interface.headless import Headless, Invocation
+from hydrad.agents.shared.command_line import OPERAND, Arguments
 from hydrad.errors import CannotGovern
 
 _OF_ONE_SESSION = frozenset({"--last", "--all"})
@@ -23,19 +24,18 @@ _TOOLS_OFF += ['--config=web_search="disabled"']
 
 class Exec(Headless):
     def __init__(self, argv: Sequence[str]) -> None:
-        self._program, self._arguments = argv[0], list(each_argument(argv[1:]))
-        names = {name for name, _ in self._arguments}
-        subcommand, *operands = [value for name, value in self._arguments if not name] or [""]
+        self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
+        subcommand, *operands = self._given.operands or [""]
         if subcommand not in ("exec", "e") or operands[:1] == ["review"]:
             raise CannotGovern("--handoffs needs a headless command with a task; use `codex exec`")
-        if "--worktree" in names:
+        if self._given.has("--worktree"):
             raise CannotGovern("--handoffs cannot follow --worktree; start the run in a worktree")
         if resumes := operands[:1] in (["resume"], ["fork"]):
-            operands = operands[1:][-1:] if "--last" in names else operands[2:]
+            operands = operands[1:][-1:] if self._given.has("--last") else operands[2:]
         self.task = "" if operands == ["-"] else "".join(operands)
         if resumes and self.task:
             self.input_patience = 0
-        self.streams = bool(names & {"--json", "--experimental-json"})
+        self.streams = self._given.has("--json", "--experimental-json")
 
     def afresh(self, prompt: str) -> Invocation:
         return Invocation([*self._without(_OF_ONE_SESSION), "--", "-"], prompt)
@@ -46,12 +46,7 @@ class Exec(Headless):
         return Invocation(argv, prompt)
 
     def _without(self, names: Collection[str]) -> list[str]:
-        """Up to the task. Each option stays on its side of `exec`."""
-        words, is_past_exec = [self._program], False
-        for name, value in self._arguments:
-            if not name and not is_past_exec:
-                words.append("exec")
-                is_past_exec = True
-            elif name and name not in names:
-                words.append(f"{name}={value}" if value else name)
-        return words
+        """Return the command up to its task, less `names`. Options keep their side of `exec`."""
+        at = [argument.name for argument in self._given].index(OPERAND)
+        before, after = Arguments(self._given[:at]), Arguments(self._given[at:])
+        return [self._program, *before.without(names), "exec", *after.without(names)]

@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 
 from msgspec.json import encode
 
-from hydrad.agents.codex.arguments import Arguments
+from hydrad.agents.codex.arguments import SYNTAX, subcommand_in
 from hydrad.agents.codex.headless import Exec
 from hydrad.agents.codex.hooks import Hooks
 from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, Origin
+from hydrad.agents.shared.command_line import Arguments
 from hydrad.errors import CannotGovern
 from hydrad.system.files import settings_in
 
@@ -33,7 +34,7 @@ class ConfigLauncher(Launcher):
 
     def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, origin: Origin) -> bool:
         """It starts itself with no subcommand, for its sandbox and its patches."""
-        is_helper = origin is not Origin.ELSEWHERE and Arguments.parse(argv[1:]).subcommand is None
+        is_helper = origin is not Origin.ELSEWHERE and subcommand_in(argv[1:]) is None
         has_hooks = any(word.startswith("hooks.") and _HOOK_OPTIONS in word for word in argv)
         return is_helper or (has_hooks and Needs.inherited(host.environ).gate)
 
@@ -41,37 +42,36 @@ class ConfigLauncher(Launcher):
         return Exec(argv)
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
-        program, given = argv[0], Arguments.parse(argv[1:])
+        program, given, subcommand = argv[0], SYNTAX.parse(argv[1:]), subcommand_in(argv[1:])
         for flag in "--cloud", "--remote":
-            if flag in given.options:
+            if given.has(flag):
                 raise CannotGovern(f"{flag} moves the agent out of this process tree; drop it")
-        if given.subcommand == "queue":
+        if subcommand == "queue":
             raise CannotGovern("`queue` hands the work to a session outside this process tree")
-        if "--ephemeral" in given.options and needs.hooks:
+        if given.has("--ephemeral") and needs.hooks:
             raise CannotGovern("--ephemeral leaves no rollout to count from; drop it")
         command = f"{shlex.quote(host.hook)} {_HOOK_OPTIONS}"
         handler = f'[{{hooks=[{{type="command",command={encode(command).decode()}}}]}}]'
         ours = [word for event in Hooks.hook_kinds for word in ("-c", f"hooks.{event}={handler}")]
-        is_interactive = given.subcommand in _INTERACTIVE
+        is_interactive = subcommand in _INTERACTIVE
         if is_interactive or needs.hooks:
             (INTERACTIVE_FLOOR if is_interactive else HOOKS_FLOOR).check(program, host)
         if needs.hooks:
             _check_hooks_will_run([program, *ours], given, command, host)
         # Interactive Codex would hand the work to a shared server, out of our reach.
-        own_process = ["--no-daemon"] * (is_interactive and "--no-daemon" not in given.options)
+        own_process = ["--no-daemon"] if is_interactive and not given.has("--no-daemon") else []
         argv = [program, *ours, *own_process, *argv[1:]]
-        return Launch(argv, {}, unattended=given.subcommand in _UNATTENDED, can_stop=Hooks.can_stop)
+        return Launch(argv, {}, unattended=subcommand in _UNATTENDED, can_stop=Hooks.can_stop)
 
 
 def _check_hooks_will_run(codex: list[str], given: Arguments, command: str, host: Host) -> None:
     """Codex skips a hook that the user has not trusted, without a word. So ask it first."""
-    options = given.options
-    settings = [f"{flag}={value}" for flag in _SETTING_FLAGS for value in options.get(flag, ())]
-    for profile in options.get("--profile", ()):  # which its server does not take
+    settings = [f"{flag}={value}" for flag in _SETTING_FLAGS for value in given.values(flag)]
+    for profile in given.values("--profile"):  # which its server does not take
         features = settings_in(f"{host.home}/{profile}.config.toml").get("features")
         if isinstance(features, dict) and features.get("hooks") is False:
             raise CannotGovern(f"the profile {profile} switches Codex's hooks off")
-    folder = str(PurePosixPath(host.cwd, *options.get("--cd", [])[-1:]))
+    folder = str(PurePosixPath(host.cwd, *given.values("--cd")[-1:]))
     client = {"name": "hydrad", "version": "1"}
     answer = host.ask(
         [*codex, *settings, "app-server"],
@@ -88,9 +88,9 @@ def _check_hooks_will_run(codex: list[str], given: Arguments, command: str, host
     ours = [h for f in folders for h in f["hooks"] if h.get("command") == command and h["enabled"]]
     if len({hook["eventName"] for hook in ours}) < len(Hooks.hook_kinds):
         raise CannotGovern("Codex's hooks are switched off, or replaced by a `-c hooks…` option")
-    if _TRUST_ALL in options:
+    if given.has(_TRUST_ALL):
         return
-    if "--ignore-user-config" in options:
+    if given.has("--ignore-user-config"):
         raise CannotGovern("with --ignore-user-config Codex trusts no hook; drop it")
     trusted = {hook["eventName"] for hook in ours if hook["trustStatus"] in ("trusted", "managed")}
     if len(trusted) < len(Hooks.hook_kinds):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hydrad.agents.codex.arguments import Arguments
+from hydrad.agents.codex.arguments import SYNTAX
 from hydrad.agents.interface.sizing import Situation, WindowRules, count_at, table_at
 from hydrad.sessions.clues import Opening, Trigger
 
@@ -18,12 +18,12 @@ class _Config(NamedTuple):
 
 class CompactLimit(WindowRules):
     def read_flags(self, argv: Sequence[str], environ: Mapping[str, str]) -> dict[str, Any]:
-        options, given = Arguments.parse(argv[1:]).options, dict[str, Any]()
-        for setting in options.get("--config", []):
+        options, given = SYNTAX.parse(argv[1:]), dict[str, Any]()
+        for setting in options.values("--config"):
             name, _, value = (part.strip(" \"'") for part in setting.partition("="))
             digits = value.replace("_", "")
             given[name] = int(digits) if digits.isdecimal() and len(digits) < 16 else value
-        return {**_config(given).settings, "profile": options.get("--profile", [])[-1:]}
+        return {**_config(given).settings, "profile": options.values("--profile")[-1:]}
 
     def trigger(self, situation: Situation) -> Trigger:
         settings = _settings(situation)

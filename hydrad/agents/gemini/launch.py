@@ -14,13 +14,13 @@ from hydrad.agents.gemini.settings import settings_files, switch_against_hooks
 from hydrad.agents.interface.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs
 from hydrad.agents.shared import extensions
 from hydrad.agents.shared.one_task import OneTask
-from hydrad.agents.shared.yargs import Syntax
+from hydrad.agents.shared.yargs import YargsSyntax
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("Gemini CLI", "0.72.0", "is older than the first release that hydrad can govern")
 MANIFEST = "gemini-extension.json"
 HOME_VARIABLE = "GEMINI_CLI_HOME"
-SYNTAX = Syntax(
+SYNTAX = YargsSyntax(
     aliases={
         **{"e": "extensions", "i": "prompt-interactive", "m": "model", "o": "output-format"},
         **{"p": "prompt", "r": "resume", "s": "sandbox", "w": "worktree"},

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from hydrad.agents.interface.headless import Headless, Invocation
-from hydrad.agents.shared.yargs import Syntax
+from hydrad.agents.shared.yargs import YargsSyntax
 from hydrad.errors import CannotGovern
 
-SYNTAX = Syntax(
+SYNTAX = YargsSyntax(
     aliases={"c": "continue", "f": "file", "i": "interactive", "m": "model", "s": "session"},
     with_value=frozenset(
         "agent attach command dir format hostname log-level model p password port prompt session "
@@ -24,7 +24,7 @@ _ONLY_WORDS = {"OPENCODE_PERMISSION": '{"*":"deny"}', "OPENCODE_DISABLE_AUTOCOMP
 class Run(Headless):
     def __init__(self, argv: Sequence[str]) -> None:
         self._start, self._given = [argv[0], "run"], SYNTAX.parse(argv[1:])
-        subcommand, *message = self._given.values("") or [""]
+        subcommand, *message = self._given.operands or [""]
         if subcommand != "run" or self._given.switch("interactive"):
             raise CannotGovern("--handoffs needs a headless command; use `opencode run`")
         if self._given.has("command"):

@@ -33,7 +33,7 @@ class PluginLauncher(Launcher):
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         given = SYNTAX.parse(argv[1:])
-        subcommand = "".join(given.values("")[:1])
+        subcommand = "".join(given.operands[:1])
         if given.has("attach") or subcommand == "attach":
             raise CannotGovern("attaching leaves the agent outside this process tree; drop that")
         if needs.hooks:

@@ -1,6 +1,6 @@
 """pi's command line."""
 
-from collections.abc import Collection, Sequence
+from hydrad.agents.shared.command_line import Argument, Arguments, Syntax
 
 # Any other long option takes a value: those of extensions too, if the next word can be one.
 _SWITCHES = frozenset(
@@ -20,34 +20,30 @@ _SHORT = {
 }
 
 
-class Arguments:
-    def __init__(self, words: Sequence[str]) -> None:
-        self.options: list[list[str]] = []  # each by its long name, with its value if it has one
-        self.operands: list[str] = []  # prompts, and files as `@path`
-        rest = list(reversed(words))
-        while rest and (word := rest.pop()) != "--":
-            name = _SHORT.get(word, word)
-            if not name.startswith("-") or name.startswith("---"):
-                self.operands.append(word)
-                continue
-            has_value = name.startswith("--") and name not in _SWITCHES and "=" not in name
-            if has_value and rest and (name in _WITH_TEXT or rest[-1][:1] not in ("-", "@")):
-                self.options.append([name, rest.pop()])
-            else:
-                self.options.append([name])
-        self.operands += reversed(rest)
+class _PiSyntax(Syntax):
+    """Operands are prompts, and files as `@path`."""
 
-    @property
-    def prints_events(self) -> bool:
-        return ["--mode", "json"] in self.options
+    def is_option(self, word: str) -> bool:
+        return word.startswith("-") and not word.startswith("---")
 
-    @property
-    def is_headless(self) -> bool:
-        return (self.has("--print") or self.prints_events) and ["--mode", "rpc"] not in self.options
+    def options_in(self, word: str) -> list[Argument]:
+        """Take the whole word as the name: pi splits neither clusters nor its options at `=`."""
+        name = self.long_name(word)
+        return [Argument(name, [], [name])]
 
-    def has(self, *names: str) -> bool:
-        return any(name in names for name, *_ in self.options)
+    def takes(self, option: Argument, word: str) -> bool:
+        name = option.name
+        if option.values or not name.startswith("--") or name in _SWITCHES or "=" in name:
+            return False
+        return name in _WITH_TEXT or not word.startswith(("-", "@"))
 
-    def without(self, names: Collection[str]) -> list[str]:
-        """The other options."""
-        return [word for option in self.options if option[0] not in names for word in option]
+
+SYNTAX = _PiSyntax(aliases=_SHORT)
+
+
+def prints_events(given: Arguments) -> bool:
+    return "json" in given.values("--mode")
+
+
+def is_headless(given: Arguments) -> bool:
+    return (given.has("--print") or prints_events(given)) and "rpc" not in given.values("--mode")

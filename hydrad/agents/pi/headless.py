@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hydrad.agents.interface.headless import Headless, Invocation
-from hydrad.agents.pi.arguments import Arguments
+from hydrad.agents.pi.arguments import SYNTAX, is_headless, prints_events
 from hydrad.errors import CannotGovern
 
 _OF_ONE_SESSION = "--continue", "--resume", "--session", "--session-id", "--fork"
@@ -12,8 +12,8 @@ _OF_OUTPUT_AND_TOOLS = "--mode", "--print", "--tools", "--exclude-tools"
 
 class Print(Headless):
     def __init__(self, argv: Sequence[str]) -> None:
-        self._program, self._given = argv[0], Arguments(argv[1:])
-        if not self._given.is_headless:
+        self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
+        if not is_headless(self._given):
             raise CannotGovern("--handoffs needs a headless command; add -p")
         self._files = [word for word in self._given.operands if word.startswith("@")]
         prompts = [word for word in self._given.operands if word not in self._files]
@@ -21,7 +21,7 @@ class Print(Headless):
             raise CannotGovern(
                 "--handoffs needs one task, and pi takes each word for one; quote it"
             )
-        self.task, self.streams = "".join(prompts), self._given.prints_events
+        self.task, self.streams = "".join(prompts), prints_events(self._given)
 
     def afresh(self, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION)

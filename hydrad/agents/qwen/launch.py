@@ -6,12 +6,13 @@ from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Nee
 from hydrad.agents.qwen.hooks import Hooks, run_hooks
 from hydrad.agents.qwen.settings import DEFAULTS_VARIABLE, settings_files, switch_against_hooks
 from hydrad.agents.shared import extensions
+from hydrad.agents.shared.command_line import OPERAND, Arguments
 from hydrad.agents.shared.one_task import OneTask
-from hydrad.agents.shared.yargs import Arguments, Syntax
+from hydrad.agents.shared.yargs import YargsSyntax
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("Qwen Code", "0.24.4", "is older than the first release that hydrad can govern")
-SYNTAX = Syntax(
+SYNTAX = YargsSyntax(
     aliases={
         **{"c": "continue", "e": "extensions", "i": "prompt-interactive", "m": "model"},
         **{"o": "output-format", "p": "prompt", "r": "resume", "s": "sandbox"},
@@ -36,7 +37,7 @@ _TOOLS_BEYOND_THE_CORE = (
 
 class Task(OneTask):
     input_patience = 0.5
-    headless_with = ("prompt", "")
+    headless_with = ("prompt", OPERAND)
     tools_off = (
         "--core-tools=none",
         "--allowed-mcp-server-names=none",

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from hydrad.agents.interface.launching import Floor, Host
 from hydrad.agents.interface.sizing import Reduce, SettingsFiles
+from hydrad.agents.shared.command_line import Arguments
 from hydrad.agents.shared.common_hooks import CommonDialect
-from hydrad.agents.shared.yargs import Arguments
 from hydrad.errors import CannotGovern
 from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
 from hydrad.protocol.hooks import HookKind, refusal

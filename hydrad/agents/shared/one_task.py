@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import ClassVar
 
 from hydrad.agents.interface.headless import Headless, Invocation
-from hydrad.agents.shared.yargs import Arguments
+from hydrad.agents.shared.command_line import Arguments
 from hydrad.errors import CannotGovern
 
 _INTERACTIVE = "prompt-interactive", "acp", "experimental-acp"
@@ -15,7 +15,7 @@ _LONGEST_ARGUMENT = 60_000  # bytes; half the kernel's limit, as a client may pa
 
 
 class OneTask(Headless):
-    headless_with: ClassVar[tuple[str, ...]]  # even at a terminal; "" is for a plain word
+    headless_with: ClassVar[tuple[str, ...]]  # the arguments that make it so, even at a terminal
     tools_off: ClassVar[Sequence[str]]
     of_tools: ClassVar[Collection[str]]  # the user's options that would turn some on again
 
@@ -27,7 +27,7 @@ class OneTask(Headless):
             raise CannotGovern("--handoffs needs one task, not --input-format stream-json")
         if given.has("worktree"):
             raise CannotGovern("--handoffs cannot follow --worktree; start the run in a worktree")
-        self.task = " ".join(given.values("prompt")[-1:] or given.values(""))
+        self.task = " ".join(given.values("prompt")[-1:] or given.operands)
         self.streams = "stream-json" in given.values("output-format")
 
     def afresh(self, prompt: str) -> Invocation:
