@@ -23,10 +23,10 @@ LONGEST_ADDRESS = 107
 BUDGETED, WATCHED, ADVISED = "run-", "run-w", "run-v"
 
 # How long it waits for an answer, in seconds.
-PATIENCE_FREE = 0.2
-PATIENCE_ADVISED = 1.0  # advice waits for the transcript
-PATIENCE_ALONE = 25.0  # under a budget
-PATIENCE_SUPERVISED = 115.0  # under `hydrad run`, which gives up first and can say why
+TIMEOUT_FREE = 0.2
+TIMEOUT_ADVISED = 1.0  # advice waits for the transcript
+TIMEOUT_ALONE = 25.0  # under a budget
+TIMEOUT_SUPERVISED = 115.0  # under `hydrad run`, which gives up first and can say why
 LINGER_FOR = 15.0  # longer than a supervisor lets other tools run on
 
 
@@ -94,15 +94,15 @@ class Call:
         self.supervised = os.environ.get("HYDRAD_SUPERVISED") == self.run
         self.must_be_answered = is_budgeted(self.run) and not statusline
         if self.must_be_answered:
-            patience = PATIENCE_SUPERVISED if self.supervised else PATIENCE_ALONE
+            timeout = TIMEOUT_SUPERVISED if self.supervised else TIMEOUT_ALONE
         else:
-            patience = PATIENCE_ADVISED if self.run.startswith(ADVISED) else PATIENCE_FREE
+            timeout = TIMEOUT_ADVISED if self.run.startswith(ADVISED) else TIMEOUT_FREE
         self.payload = sys.stdin.buffer.read(MAX_PAYLOAD + 1)
         if len(self.payload) > MAX_PAYLOAD:
             self.payload = self.payload[: 1 << 16]  # cut short, it tells of a charge that was lost
             while sys.stdin.buffer.read(1 << 20):  # a client takes a closed pipe for a failed hook
                 pass
-        self._deadline = time.monotonic() + patience
+        self._deadline = time.monotonic() + timeout
         self._invocation = os.urandom(6).hex()
 
     def time_left(self) -> float:

@@ -49,8 +49,8 @@ class Handoffs:
 
     def first(self, wait: Wait) -> Leg:
         """Return the command as it was typed, with a copy of its input."""
-        patience = self._headless.input_patience
-        piped = _read_input(wait, patience) if patience and not os.isatty(0) else ""
+        timeout = self._headless.input_timeout
+        piped = _read_input(wait, timeout) if timeout and not os.isatty(0) else ""
         kernel.let_go_of([0])
         self._task = "\n\n".join(filter(None, (self._headless.task, piped)))
         if not self._task.strip():

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.json import Decoder
 
 from hydrad.agents.interface.agent import Agent
-from hydrad.agents.interface.launching import ASK_PATIENCE
+from hydrad.agents.interface.launching import ASK_TIMEOUT
 from hydrad.client.environment import FileHost
 from hydrad.protocol import encode
 from hydrad.supervisor.kernel import HeldSignals
@@ -59,20 +59,20 @@ class LocalHost(FileHost):
         requests: Sequence[dict[str, Any]],
         is_answer: Callable[[dict[str, Any]], bool],
         env: Mapping[str, str] | None = None,
-        patience: float = ASK_PATIENCE,
+        timeout: float = ASK_TIMEOUT,
     ) -> dict[str, Any] | None:
-        with closing(self._probe(argv, b"".join(map(encode, requests)), patience, env)) as lines:
+        with closing(self._probe(argv, b"".join(map(encode, requests)), timeout, env)) as lines:
             return next(filter(is_answer, jsonl.readable(Decoder(dict[str, Any]), lines)), None)
 
     def _probe(
         self,
         argv: Sequence[str],
         given: bytes,
-        patience: float,
+        timeout: float,
         env: Mapping[str, str] | None = None,
     ) -> Generator[bytes, None, None]:
         """Its lines of output. It is in our tree, so the run's deadline and signals end it too."""
-        deadline, unread = time.monotonic() + patience, b""
+        deadline, unread = time.monotonic() + timeout, b""
         try:
             probe = subprocess.Popen(
                 argv,

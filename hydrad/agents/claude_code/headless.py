@@ -18,7 +18,7 @@ _OF_OUTPUT_AND_TOOLS = frozenset(
 
 
 class Print(Headless):
-    input_patience = 3.0
+    input_timeout = 3.0
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._program, self._given = argv[0], SYNTAX.parse(argv[1:])

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from hydrad.agents.claude_code.layers import VARIABLES
 from hydrad.agents.claude_code.turns import ASKING_TOOLS
 from hydrad.agents.claude_code.window import AutoCompactRules
+from hydrad.agents.interface.hooking import client_timeout
 from hydrad.agents.shared.common_hooks import CommonDialect, Payload
-from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
 from hydrad.protocol.hooks import HookKind, Identity
 from hydrad.system.files import settings_in
 
@@ -32,7 +32,10 @@ class Hooks(CommonDialect):
     variables = (*VARIABLES, AutoCompactRules.pid_variable)
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
-        """Inside a subagent, a payload still names the main session and its transcript."""
+        """Return the session that a payload is about, with its file and its depth.
+
+        Inside a subagent, a payload still names the main session and its transcript.
+        """
         path = payload.transcript_path
         main = PurePosixPath(path).stem if path else payload.session_id
         if not payload.agent_id:
@@ -49,22 +52,26 @@ EVENTS = tuple(Hooks.hook_kinds)
 
 
 def installed_hooks(command: str) -> dict[str, Any]:
-    """The `hooks` table of a settings file."""
-    handler = _handler(command, "settings", PATIENCE_ALONE)
+    """Return the `hooks` table for a settings file."""
+    handler = _handler(command, "settings")
     return {event: [{"hooks": [handler]}] for event in EVENTS}
 
 
 def run_hooks(command: str, blocking: bool) -> dict[str, Any]:
-    """The `hooks` table of one run. With `blocking`, a hook that fails denies the tool."""
-    handler = _handler(command, "run", PATIENCE_SUPERVISED)
+    """Return the `hooks` table for one run. With `blocking`, a hook that fails denies the tool."""
+    handler = _handler(command, "run")
     gate = {**handler, "onFailure": "block"} if blocking else handler
     return {event: [{"hooks": [gate if event == "PreToolUse" else handler]}] for event in EVENTS}
 
 
-def _handler(command: str, via: str, patience: float) -> dict[str, Any]:
-    """The client outwaits the hook: one that timed out would let its tool run."""
+def _handler(command: str, via: str) -> dict[str, Any]:
     arguments = ["--agent", "claude-code", "--via", via]
-    return {"type": "command", "command": command, "args": arguments, "timeout": int(patience) + 5}
+    return {
+        "type": "command",
+        "command": command,
+        "args": arguments,
+        "timeout": client_timeout(via),
+    }
 
 
 def _meta_file(main_transcript: str, agent_id: str) -> str | None:

@@ -12,7 +12,12 @@ from hydrad.agents.claude_code.layers import is_on
 from hydrad.agents.claude_code.settings import managed_files, project_files, setting
 from hydrad.agents.interface.installing import RUN_INSTALL, Finding
 from hydrad.agents.interface.launching import Floor
-from hydrad.agents.shared.shared_file import HOOK, HOOK_NAME, SharedFileInstaller, misshapen
+from hydrad.agents.shared.settings_installer import (
+    HOOK,
+    HOOK_NAME,
+    SettingsFileInstaller,
+    misshapen,
+)
 from hydrad.errors import HydradError
 from hydrad.system.edits import Document
 from hydrad.system.files import settings_in
@@ -28,7 +33,7 @@ _OURS = rf"(?:'(?:[^']|'\"'\"')*/{HOOK_NAME}'|(?:[\w@%+=:,./~-]*/)?{HOOK_NAME}) 
 _WRAPPED = re.escape(_BESIDE).replace(r"\{ours\}", _OURS).replace(r"\{theirs\}", "((?s:.*))")
 
 
-class SettingsInstaller(SharedFileInstaller):
+class SettingsInstaller(SettingsFileInstaller):
     file_name = "settings.json"
     floor = Floor("Claude Code", "2.1.139", "cannot run our hooks")
     upgrade = "run `claude update`"
@@ -68,12 +73,15 @@ class SettingsInstaller(SharedFileInstaller):
     def additions(self, own: Document, hook: Path) -> tuple[str, list[str]]:
         (why, shown), theirs = super().additions(own, hook), _status_command(own)
         line = "beside your own" if theirs else "to show the context"
-        shown += [f"+ {hook} statusline"] * (HOOK not in theirs)
+        if HOOK not in theirs:
+            shown.append(f"+ {hook} statusline")
         return f"{why}, and a status line {line}", shown
 
     def removals(self) -> list[str]:
-        line = _status_command(self.document) != _status_command(self.without_ours(self.document))
-        return super().removals() + ["- hydrad's status line"] * line
+        shown = super().removals()
+        if _status_command(self.document) != _status_command(self.without_ours(self.document)):
+            shown.append("- hydrad's status line")
+        return shown
 
     def parts(self, own: Document) -> str:
         return "hooks" if self.left_behind(own) else "hooks and status line"

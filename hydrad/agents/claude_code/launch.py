@@ -33,7 +33,7 @@ Layers = list[dict[str, Any]]  # weakest first
 
 
 class PluginLauncher(Launcher):
-    """A plugin adds to the user's hooks, where a second --settings would replace theirs."""
+    """Adds our hooks as a plugin, since a second --settings would replace the user's."""
 
     programs = ("claude", "claude.exe")
     floor = GATE_FLOOR
@@ -90,9 +90,9 @@ def _own_settings(options: dict[str, str], host: Host) -> Layers:
 
 
 def _policy(program: str, options: dict[str, str], host: Host) -> tuple[Layers, bool]:
-    """The managed settings, and whether the client itself says that they keep hooks off.
+    """Return the managed settings, and whether the client says that they keep hooks off.
 
-    It is asked where a server or a helper program has a say.
+    The client is asked only if a server or a helper program supplies some of those settings.
     """
     layers = [
         _inline_or_file(options.get("--managed-settings")),

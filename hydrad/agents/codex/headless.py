@@ -34,7 +34,7 @@ class Exec(Headless):
             operands = operands[1:][-1:] if self._given.has("--last") else operands[2:]
         self.task = "" if operands == ["-"] else "".join(operands)
         if resumes and self.task:
-            self.input_patience = 0
+            self.input_timeout = 0
         self.streams = self._given.has("--json", "--experimental-json")
 
     def afresh(self, prompt: str) -> Invocation:

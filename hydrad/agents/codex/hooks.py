@@ -32,7 +32,10 @@ class Hooks(CommonDialect):
     can_stop = False  # it takes a deny with `"continue": false` for a failure, and runs the tool
 
     def kind_of(self, payload: Payload) -> HookKind:
-        """It takes a patch out of a shell command, and asks again under an id of its own making."""
+        """Return a payload's kind, and ignore Codex's second request for one patch.
+
+        Codex takes a patch out of a shell command, and asks again under an id of its own making.
+        """
         kind = super().kind_of(payload)
         if kind is HookKind.TOOL_REQUESTED and payload.tool_name == "apply_patch":
             return HookKind.OTHER if _OWN_CALL_ID.fullmatch(payload.tool_use_id or "") else kind

@@ -8,7 +8,7 @@ from typing import Any
 from hydrad.agents.codex.hooks import Hooks
 from hydrad.agents.codex.launch import HOOKS_FLOOR
 from hydrad.agents.interface.installing import Finding
-from hydrad.agents.shared.shared_file import SharedFileInstaller
+from hydrad.agents.shared.settings_installer import SettingsFileInstaller
 from hydrad.system.files import settings_in
 
 # Once hydrad is removed, Codex would show a failed hook at every step.
@@ -16,8 +16,8 @@ _AFTER_PROGRAM = " --agent codex --via settings 2>/dev/null || true"
 _TRUST = "start `codex` and trust hydrad's hooks in its dialog"
 
 
-class HooksFileInstaller(SharedFileInstaller):
-    """Ours come last: Codex keeps its trust in a hook under that hook's place in the file."""
+class HooksFileInstaller(SettingsFileInstaller):
+    """Adds our hooks after the user's, as Codex keys its trust in a hook on its position."""
 
     file_name = "hooks.json"
     floor = HOOKS_FLOOR
@@ -47,7 +47,7 @@ class HooksFileInstaller(SharedFileInstaller):
         return None
 
     def _places(self) -> list[str]:
-        """The ends of the keys under which Codex notes its trust."""
+        """Return the suffixes of the keys under which Codex records its trust in our hooks."""
         return [
             f"/{self.file_name}:{re.sub('(?<=.)(?=[A-Z])', '_', event).lower()}:{at}:{within}"
             for event, groups in self.document["hooks"].items()

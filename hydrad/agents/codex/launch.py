@@ -33,7 +33,10 @@ class ConfigLauncher(Launcher):
         return "codex", "resume", session
 
     def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, origin: Origin) -> bool:
-        """It starts itself with no subcommand, for its sandbox and its patches."""
+        """Return whether a running Codex has our hooks, or is only a helper.
+
+        Codex starts copies of itself with no subcommand, for its sandbox and its patches.
+        """
         is_helper = origin is not Origin.ELSEWHERE and subcommand_in(argv[1:]) is None
         has_hooks = any(word.startswith("hooks.") and _HOOK_OPTIONS in word for word in argv)
         return is_helper or (has_hooks and Needs.inherited(host.environ).gate)
@@ -65,7 +68,10 @@ class ConfigLauncher(Launcher):
 
 
 def _check_hooks_will_run(codex: list[str], given: Arguments, command: str, host: Host) -> None:
-    """Codex skips a hook that the user has not trusted, without a word. So ask it first."""
+    """Ask Codex whether it will run our hooks, and raise CannotGovern if not.
+
+    Codex silently skips a hook that the user has not trusted.
+    """
     settings = [f"{flag}={value}" for flag in _SETTING_FLAGS for value in given.values(flag)]
     for profile in given.values("--profile"):  # which its server does not take
         features = settings_in(f"{host.home}/{profile}.config.toml").get("features")

@@ -14,7 +14,7 @@ _OF_OUTPUT_AND_TOOLS = (
 
 
 class Prompt(Headless):
-    input_patience = 0
+    input_timeout = 0
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._program, self._given = argv[0], SYNTAX.parse(argv[1:])

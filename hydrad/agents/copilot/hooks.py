@@ -16,9 +16,8 @@ from hydrad.agents.copilot.layout import (
 )
 from hydrad.agents.copilot.turns import ASKING_TOOLS
 from hydrad.agents.copilot.window import THRESHOLD_VARIABLE
-from hydrad.agents.interface.hooking import Dialect, digest
+from hydrad.agents.interface.hooking import Dialect, client_timeout, digest
 from hydrad.agents.shared.common_hooks import event_name_in
-from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
 from hydrad.protocol.bounds import Name, PathText
 from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
 from hydrad.system import jsonl
@@ -50,7 +49,10 @@ class Payload(Struct):
     tool_input: Raw = Raw()
 
     def identity(self) -> Identity:
-        """Only a subagent's first and last hooks name the main session, by its file."""
+        """Return the session that the payload is about.
+
+        Only a subagent's first and last hooks name the main session, by its file.
+        """
         if self.agent_id:
             path = self.transcript_path or self.subagents_path
             return Identity(self.agent_id, session_of(path) if path else self.parent_agent_id)
@@ -77,8 +79,8 @@ class Hooks(Dialect):
             told.identity(),
             None if told.agent_id else told.transcript_path,
             told.cwd,
-            depth=int(bool(told.agent_id)),
-            call_ids=("",) * is_request,
+            depth=1 if told.agent_id else 0,
+            call_ids=("",) if is_request else (),
             digest=digest([told.tool_name.encode(), memoryview(told.tool_input)]),
             spawns=is_request and told.tool_name == "Agent",
             asks=is_request and told.tool_name in ("AskUserQuestion", *ASKING_TOOLS),
@@ -103,12 +105,12 @@ class Hooks(Dialect):
 
 
 def hooks_table(hook: str, via: str, gate: bool = False) -> dict[str, Any]:
-    """A hook that fails denies its tool, and one that times out lets it run.
+    """Return the `hooks` table. With `gate`, a hook that fails denies the tool.
 
-    So the client outwaits it, and only a `gate` may be seen to fail.
+    Copilot CLI denies a tool whenever its hook fails, so every other handler hides its failure.
     """
     command = f"{shlex.quote(hook)} --agent copilot --via {via}"
-    timeout = int(PATIENCE_SUPERVISED if via == "run" else PATIENCE_ALONE) + 5
+    timeout = client_timeout(via)
 
     def groups(event: str) -> list[object]:
         line = command if gate and event == "PreToolUse" else f"{command} 2>/dev/null || true"

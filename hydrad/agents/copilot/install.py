@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from hydrad.agents.copilot.hooks import hooks_table
 from hydrad.agents.copilot.launch import FLOOR
-from hydrad.agents.shared.own_files import OwnFilesInstaller
+from hydrad.agents.shared.drop_in_installer import DropInInstaller
 
 
-class HookFileInstaller(OwnFilesInstaller):
+class HookFileInstaller(DropInInstaller):
     floor = FLOOR
 
     def files(self, hook: str) -> Mapping[str, bytes]:

@@ -33,7 +33,11 @@ class PluginLauncher(Launcher):
     chores = ("--binary-version",)  # which it asks of itself as it starts
 
     def does_work(self, argv: Sequence[str]) -> bool:
-        """A prompt always follows a flag. AWS has a `copilot` too, which has only subcommands."""
+        """Return whether a command may call a model.
+
+        A prompt always follows a flag, so most subcommands do not. That also rules out AWS's
+        `copilot`, which has only subcommands.
+        """
         first = "".join(argv[1:2])
         is_chore = first[:1] not in ("", "-") and first not in _WORKING_SUBCOMMANDS
         return not is_chore and super().does_work(argv)
@@ -74,7 +78,7 @@ def _is_our_plugin(word: str) -> bool:
 
 
 def _file_against_hooks(argv: Sequence[str], host: Host) -> str | None:
-    """Only a project's setting does that, not the user's."""
+    """Return the project's settings file that turns hooks off. The user's own cannot do that."""
     moves = (folder for flag, folder in pairwise(argv) if flag == "-C")
     start = Path(os.path.normpath(os.path.join(host.cwd, *moves)))
     root = next((x for x in (start, *start.parents) if os.path.exists(x / ".git")), start)

@@ -17,7 +17,7 @@ from hydrad.agents.gemini.rows import (
 )
 from hydrad.agents.interface.reading import NOTHING, Parsed, Reader
 from hydrad.agents.interface.seen import SeenIds
-from hydrad.agents.shared import api_errors, parts
+from hydrad.agents.shared import api_errors, google_messages
 from hydrad.sessions.observations import (
     Call,
     Compaction,
@@ -63,7 +63,7 @@ class ChatReader(Reader):
     used_before: dict[str, int] = field(default_factory=dict)  # each recent prompt, by its id
     reopening: Reopening | None = None
     is_interrupted: bool = False  # until the next prompt or response
-    calls: parts.OpenCalls = field(default_factory=parts.OpenCalls)
+    calls: google_messages.OpenCalls = field(default_factory=google_messages.OpenCalls)
 
     def begin(self, path: str) -> None:
         self.cwd = project_of(path)
@@ -87,7 +87,7 @@ class ChatReader(Reader):
         return NOTHING
 
     def revise(self, parsed: Parsed) -> None:
-        parts.drop_early_ends(parsed)
+        google_messages.drop_early_ends(parsed)
 
     def _notice(self, row: Row) -> Sequence[Observation]:
         """Read a message that the client showed to the user."""
@@ -101,7 +101,11 @@ class ChatReader(Reader):
     def _response(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         """Read a response, which is written again as it gains its count, calls and results."""
         found: list[Observation] = []
-        time, tokens, size = row.timestamp, row.tokens or Tokens(), parts.text_size(row.parts)
+        time, tokens, size = (
+            row.timestamp,
+            row.tokens or Tokens(),
+            google_messages.text_size(row.parts),
+        )
         if not tokens.input:
             self.blind_responses += not row.tool_calls
         elif seen.add(row.id):
@@ -114,7 +118,7 @@ class ChatReader(Reader):
                 found.append(Turn(time, "working", may_be_over=True))
         if row.tool_calls and seen.add(f"{row.id} calls"):
             found += self.calls.request(time, tokens.output + tokens.thoughts, row.tool_calls)
-            asks = parts.any_named((x for x in row.tool_calls if x.is_open), ASKING_TOOLS)
+            asks = google_messages.any_named((x for x in row.tool_calls if x.is_open), ASKING_TOOLS)
             found.append(Turn(time, "waiting" if asks else "working"))
         if any(call.name == FINISHING_TOOL and call.status == "success" for call in row.tool_calls):
             found.append(Turn("", "ready"))
@@ -136,9 +140,11 @@ class ChatReader(Reader):
     def _message(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         """Read a prompt, tool results, or an answer that the client made up or carried over."""
         time, content, reopening = row.timestamp, row.parts, self.reopening
-        results = parts.results_in(content)
+        results = google_messages.results_in(content)
         if reopening:
-            reopening.size += parts.text_size(content) + sum(result.size for result in results)
+            reopening.size += google_messages.text_size(content) + sum(
+                result.size for result in results
+            )
             reopening.time = time
             if row.type == "gemini":
                 reopening.is_history, reopening.held = True, None
@@ -151,17 +157,17 @@ class ChatReader(Reader):
         if content and bytes(content[0].text).startswith(_MACHINE_DESCRIPTION):
             return NOTHING
         if content and bytes(content[0].text).lstrip(b'"').startswith(_SHELL_ESCAPE):
-            return (Input(time, parts.text_size(content), text="listing"),)
+            return (Input(time, google_messages.text_size(content), text="listing"),)
         self.is_interrupted = False
         self.used_before[row.id[:_ID_START]] = self.used
         if len(self.used_before) > REMEMBERED_PROMPTS:
             del self.used_before[next(iter(self.used_before))]
         if reopening:
-            reopening.held = parts.prompt(time, content)
+            reopening.held = google_messages.prompt(time, content)
             return NOTHING
-        return _prompted(parts.prompt(time, content))
+        return _prompted(google_messages.prompt(time, content))
 
-    def _step(self, results: Sequence[parts.FunctionResponse]) -> Steps:
+    def _step(self, results: Sequence[google_messages.FunctionResponse]) -> Steps:
         """Its calls are charged again unless their hooks were traced to this session.
 
         Among subagents that can go wrong, so only calls that failed count: the rest fired a hook.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hydrad.agents.gemini.layout import resumed_file, subagents_folder
 from hydrad.agents.gemini.rows import FINISHING_TOOL, SPAWNING_TOOL, Row
-from hydrad.agents.shared import extensions
+from hydrad.agents.shared import gemini_family
 from hydrad.agents.shared.common_hooks import CommonDialect, Payload, ToolCall
 from hydrad.agents.shared.tools import call_digest
 from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
@@ -57,7 +57,10 @@ class Hooks(CommonDialect):
         return event
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
-        """A subagent's hooks name only its parent. The files show who awaits this tool."""
+        """Return the session that a payload is about, with its file and its depth.
+
+        A subagent's hooks name only its parent, so the files must show who awaits this tool.
+        """
         main = payload.session_id
         if not (path := payload.transcript_path):
             return Identity(main), None, 0
@@ -75,15 +78,15 @@ class Hooks(CommonDialect):
 
 
 def installed_hooks(hook: str) -> dict[str, Any]:
-    return extensions.hooks_table("gemini", Hooks(), hook, "settings")
+    return gemini_family.hooks_table("gemini", Hooks(), hook, "settings")
 
 
 def run_hooks(hook: str, blocking: bool, env: Mapping[str, str]) -> dict[str, Any]:
-    return extensions.hooks_table("gemini", Hooks(), hook, "run", blocking, env=dict(env))
+    return gemini_family.hooks_table("gemini", Hooks(), hook, "run", blocking, env=dict(env))
 
 
 def _outside_scratch(path: str) -> str:
-    """Under `hydrad run` the client reaches its sessions through a link."""
+    """Resolve the link through which the client reaches its sessions under `hydrad run`."""
     home, folder, rest = path.rpartition("/.gemini/tmp/")
     with suppress(OSError, ValueError):
         if os.path.isabs(target := os.readlink(home + folder.rstrip("/"))):
@@ -92,7 +95,10 @@ def _outside_scratch(path: str) -> str:
 
 
 def _subagent_that_awaits(payload: Payload, main_file: str) -> str | None:
-    """Of several that await the same call, the one that wrote last: its hook follows at once."""
+    """Return the file of the subagent that awaits this tool call, if any does.
+
+    Of several, the one that wrote last is taken, as a hook follows its write at once.
+    """
     folder = subagents_folder(main_file, payload.session_id)
     if not os.path.isdir(folder) or (step := _latest_response(main_file)) is None:
         return None

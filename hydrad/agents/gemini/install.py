@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from hydrad.agents.gemini.hooks import installed_hooks
 from hydrad.agents.gemini.launch import FLOOR, MANIFEST
 from hydrad.agents.gemini.settings import settings_files, switch_against_hooks
-from hydrad.agents.shared import extensions
-from hydrad.agents.shared.own_files import OwnFilesInstaller
+from hydrad.agents.shared import gemini_family
+from hydrad.agents.shared.drop_in_installer import DropInInstaller
 
 
-class ExtensionInstaller(OwnFilesInstaller):
+class ExtensionInstaller(DropInInstaller):
     floor = FLOOR
 
     def files(self, hook: str) -> Mapping[str, bytes]:
-        return extensions.as_files(extensions.extension(MANIFEST, installed_hooks(hook)))
+        return gemini_family.as_files(gemini_family.extension(MANIFEST, installed_hooks(hook)))
 
     def switch_against_hooks(self) -> str | None:
-        return switch_against_hooks(extensions.layers(settings_files(str(self.home), None)))
+        return switch_against_hooks(gemini_family.layers(settings_files(str(self.home), None)))

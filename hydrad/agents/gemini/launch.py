@@ -12,7 +12,7 @@ from pathlib import Path
 from hydrad.agents.gemini.hooks import run_hooks
 from hydrad.agents.gemini.settings import settings_files, switch_against_hooks
 from hydrad.agents.interface.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs
-from hydrad.agents.shared import extensions
+from hydrad.agents.shared import gemini_family
 from hydrad.agents.shared.one_task import OneTask
 from hydrad.agents.shared.yargs import YargsSyntax
 from hydrad.errors import CannotGovern
@@ -42,7 +42,7 @@ _KEPT_FOLDERS = "tmp", "history"
 
 
 class Task(OneTask):
-    input_patience = 1.0
+    input_timeout = 1.0
     headless_with = ("prompt",)
     tools_off = (f"--admin-policy={Path(__file__).with_name('no_tools.toml')}",)
     of_tools = ("admin-policy",)
@@ -55,31 +55,36 @@ class HomeLauncher(Launcher):
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         given = SYNTAX.parse(argv[1:])
-        settings = extensions.layers(settings_files(host.home, host.cwd, host.environ))
+        settings = gemini_family.layers(settings_files(host.home, host.cwd, host.environ))
         if needs.hooks:
-            if switch := extensions.sandbox_switch("GEMINI_SANDBOX", given, settings, host.environ):
+            if switch := gemini_family.sandbox_switch(
+                "GEMINI_SANDBOX", given, settings, host.environ
+            ):
                 raise CannotGovern(f"{switch} moves the agent out of this process tree; drop it")
             if switch := switch_against_hooks(settings):
                 raise CannotGovern(f"{switch} switches Gemini CLI's hooks off; remove it")
-            extensions.check_version(FLOOR, argv[0], host)
-        if (chosen := given.values("extensions")) and extensions.NAME not in chosen:
-            argv = [argv[0], f"--extensions={extensions.NAME}", *argv[1:]]
+            gemini_family.check_version(FLOOR, argv[0], host)
+        if (chosen := given.values("extensions")) and gemini_family.NAME not in chosen:
+            argv = [argv[0], f"--extensions={gemini_family.NAME}", *argv[1:]]
         # The client replaces this file when it changes, which would replace the link.
         trusted = host.environ.get(_TRUSTED_FOLDERS) or f"{_real_home(host)}/trustedFolders.json"
         env = {HOME_VARIABLE: _linked_home(needs, host), _TRUSTED_FOLDERS: trusted}
-        return Launch(argv, env, given.has("prompt"), starts_within=extensions.STARTS_WITHIN)
+        return Launch(argv, env, given.has("prompt"), starts_within=gemini_family.STARTS_WITHIN)
 
     def headless(self, argv: Sequence[str]) -> Task:
         return Task(argv[0], SYNTAX.parse(argv[1:]))
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
-        """Nothing where the client has never run, as the links need folders in its home."""
+        """Return the variable for a home of links, which has our hooks.
+
+        Return none if the client has never run, as the links need folders in its real home.
+        """
         has_run = all(os.path.isdir(f"{host.home}/{name}") for name in _KEPT_FOLDERS)
         return {HOME_VARIABLE: _linked_home(needs, host)} if has_run else {}
 
 
 def _real_home(host: Host) -> Path:
-    """Inside a run, the home that the environment names is one of links already."""
+    """Return the client's real home. Inside a run, the environment names a home of links."""
     home = Path(host.home)
     is_ours = SCRATCH_PREFIX in host.home and (home / "tmp").is_symlink()
     return (home / "tmp").readlink().parent if is_ours else home
@@ -92,11 +97,11 @@ def _linked_home(needs: Needs, host: Host) -> str:
     entries = {*os.listdir(home), *_KEPT_FILES} - {"extensions"}
     with suppress(OSError):
         entries.update(f"extensions/{name}" for name in os.listdir(home / "extensions"))
-    inside: dict[str, object] = {name: home / name for name in entries - {extensions.FOLDER}}
+    inside: dict[str, object] = {name: home / name for name in entries - {gemini_family.FOLDER}}
     # In GitHub Actions the client passes on no variable that it does not know.
     is_strict = host.environ.get("GITHUB_SHA") or host.environ.get("SURFACE") == "Github"
     hooks = run_hooks(host.hook, needs.gate, host.hook_variables if is_strict else {})
-    inside |= extensions.extension(MANIFEST, hooks)
+    inside |= gemini_family.extension(MANIFEST, hooks)
     return host.scratch(
         {f".gemini/{name}": entry for name, entry in inside.items()}
         | {name: home.parent / name for name in _BESIDE_HOME}

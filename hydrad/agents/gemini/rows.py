@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct, field
 
-from hydrad.agents.shared.parts import FunctionCall, Part
+from hydrad.agents.shared.google_messages import FunctionCall, Part
 from hydrad.protocol.bounds import Count, Name
 from hydrad.spend.rates import Usage
 

@@ -1,6 +1,6 @@
 """Gemini CLI's settings files, and what they say of hooks and of compression."""
 
-from hydrad.agents.shared.extensions import NAME, Layers, SettingsPlaces, setting
+from hydrad.agents.shared.gemini_family import NAME, Layers, SettingsPlaces, setting
 
 settings_files = SettingsPlaces(
     system_folder="/etc/gemini-cli",

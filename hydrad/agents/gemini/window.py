@@ -4,7 +4,7 @@ from typing import Any
 
 from hydrad.agents.gemini.settings import settings_files
 from hydrad.agents.interface.sizing import Situation, WindowRules
-from hydrad.agents.shared import extensions
+from hydrad.agents.shared import gemini_family
 from hydrad.sessions.clues import Size, Trigger
 
 # The client's own table, in which every other model has the usual window.
@@ -23,9 +23,9 @@ class Compression(WindowRules):
         home = (session.path or "").rpartition("/tmp/")[0]
         files = settings_files(home if home.endswith("/.gemini") else situation.home, session.cwd)
         return Trigger(
-            share=extensions.share_in(situation.files, files, _threshold) or USUAL_THRESHOLD
+            share=gemini_family.share_in(situation.files, files, _threshold) or USUAL_THRESHOLD
         )
 
 
 def _threshold(settings: dict[str, Any]) -> object:
-    return extensions.setting([settings], "model.compressionThreshold")
+    return gemini_family.setting([settings], "model.compressionThreshold")

@@ -1,4 +1,4 @@
-"""What hydrad needs to know of an agent: its files, and whichever other parts it can have."""
+"""The description of an agent: its files, and whichever other parts it can have."""
 
 import copy
 import os
@@ -47,7 +47,7 @@ class Agent:
 
     @property
     def root(self) -> Path:
-        """The folder that is watched."""
+        """Return the folder that the daemon watches for this agent's sessions."""
         is_moved = self.root_variable and os.environ.get(self.root_variable)
         return self.layout.root(paths.home_of(self.root_variable, "") if is_moved else self.home)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Invocation(NamedTuple):
-    """As a user would start the client. `Launcher.launch` adds the hooks afterwards."""
+    """A command as a user would type it. `Launcher.launch` adds the hooks afterwards."""
 
     argv: Sequence[str]
     stdin: str = ""  # the better place for a prompt: an argument is short, and `ps` shows it
@@ -16,17 +16,20 @@ class Invocation(NamedTuple):
 
 class Headless(ABC):
     task: str  # as far as the command line gives it; what comes on stdin is added to it
-    input_patience = math.inf  # seconds that it waits for stdin to begin; 0 if it reads none
+    input_timeout = math.inf  # seconds that it waits for stdin to begin; 0 if it reads none
     streams = False  # it prints events as they come, so no session's output may be held back
 
     @abstractmethod
     def afresh(self, prompt: str) -> Invocation:
-        """A new session with the user's flags, less those that name or resume a session."""
+        """Return a command for a new session: the user's, less flags that name or resume one."""
 
     @abstractmethod
     def without_tools(self, session: str, prompt: str) -> Invocation:
-        """One more turn of that session, on the same model. Hooks refuse any tool that is left."""
+        """Return a command for one more turn of a session, on the same model and without tools.
+
+        Hooks refuse any tool that the command cannot turn off.
+        """
 
     def answer_in(self, output: str) -> str:
-        """The model's words in what `without_tools` printed; empty if there are none."""
+        """Return the model's words from the output of `without_tools`; empty if there are none."""
         return output

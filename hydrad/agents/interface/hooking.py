@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
+from hydrad.hook import TIMEOUT_ALONE, TIMEOUT_SUPERVISED
 from hydrad.protocol.hooks import HookEvent, HookKind, Identity, Verdict
 
 
 class Dialect(ABC):
-    variables: tuple[
-        str, ...
-    ] = ()  # those in the client's environment that set its window or files
+    # The variables in the client's environment that set its window or its files.
+    variables: tuple[str, ...] = ()
     # Whether a hook reports each step whole. If not, steps are charged from its files.
     reports_steps: bool = True
     can_stop: bool = True  # whether a hook can end the agent's turn
@@ -24,19 +24,30 @@ class Dialect(ABC):
 
     @abstractmethod
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
-        """Raises one of `jsonl.UNREADABLE`."""
+        """Return the neutral event in a hook's payload. Raises one of `jsonl.UNREADABLE`."""
 
     def file_of(self, who: Identity, variables: Mapping[str, str], home: str) -> str | None:
-        """For a payload that names no file. `home` is the agent's folder as the daemon knows it."""
+        """Return a session's transcript, if its payloads name none.
+
+        `home` is the agent's folder as the daemon knows it.
+        """
         return None
 
     @abstractmethod
     def guess_kind(self, payload: bytes) -> HookKind:
-        """For a payload that cannot be read, such as one that is cut short."""
+        """Guess the kind of a payload that cannot be read, such as one that is cut short."""
 
     @abstractmethod
     def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
-        """What the hook prints. Empty where the client is to go on as it would have."""
+        """Return what the hook prints. An empty answer lets the client go on as it would have."""
+
+
+def client_timeout(via: str) -> int:
+    """Return the seconds for which a client is told to wait for our hook.
+
+    That is longer than the hook's own timeout, as a client runs the tool if the hook times out.
+    """
+    return int(TIMEOUT_SUPERVISED if via == "run" else TIMEOUT_ALONE) + 5
 
 
 def digest(parts: Iterable[bytes | memoryview]) -> str:

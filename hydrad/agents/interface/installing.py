@@ -20,7 +20,10 @@ class Finding(NamedTuple):
 
 
 class Installer(ABC):
-    """It only works out edits. Making one raises HydradError if the settings cannot be used."""
+    """Works out the edits that install or remove our hooks, and writes nothing itself.
+
+    The constructor raises HydradError if the client's settings cannot be used.
+    """
 
     next_step = ""  # what the user must do before new hooks run, if a restart is not enough
 
@@ -30,7 +33,10 @@ class Installer(ABC):
 
     @abstractmethod
     def installing(self, hook: Path, version_output: str) -> list[Edit]:
-        """`version_output` is what the client prints for `--version`, if it is on the PATH."""
+        """Return the edits that install the hooks.
+
+        `version_output` is what the client prints for `--version`, if it is on the PATH.
+        """
 
     @abstractmethod
     def uninstalling(self) -> list[Edit]: ...

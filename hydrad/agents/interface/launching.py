@@ -13,7 +13,7 @@ from hydrad.hook import is_budgeted
 
 SCRATCH_PREFIX = "hydrad-"  # of the folder that holds a run's files
 LAUNCHED = "HYDRAD_LAUNCHED"  # the agent that was last given its hooks, and in which process
-ASK_PATIENCE = 20.0
+ASK_TIMEOUT = 20.0
 FLAGS = "HYDRAD_FLAGS"
 
 _VERSION = re.compile(r"\d{1,9}(?:\.\d{1,9}){2}")
@@ -28,15 +28,15 @@ class Host(Protocol):
     def cwd(self) -> str: ...
     @property
     def home(self) -> str:
-        """The agent's own folder."""
+        """Return the agent's own folder."""
 
     @property
     def hook(self) -> str:
-        """The path of `hydrad-hook`."""
+        """Return the path of `hydrad-hook`."""
 
     @property
     def hook_variables(self) -> Mapping[str, str]:
-        """What the hook must find in its environment, for a client that does not pass all on."""
+        """Return the variables that the hook needs, for a client that filters its environment."""
 
     def scratch(self, documents: Mapping[str, object]) -> str:
         """Write JSON files into a folder that lasts as long as the run, and return it.
@@ -45,7 +45,7 @@ class Host(Protocol):
         """
 
     def output(self, argv: Sequence[str]) -> str:
-        """The first line that a quick command prints; empty if it prints none."""
+        """Run a quick command, and return its first line of output; empty if it prints none."""
 
     def ask(
         self,
@@ -53,13 +53,13 @@ class Host(Protocol):
         requests: Sequence[dict[str, Any]],
         is_answer: Callable[[dict[str, Any]], bool],
         env: Mapping[str, str] | None = None,
-        patience: float = ASK_PATIENCE,
+        timeout: float = ASK_TIMEOUT,
     ) -> dict[str, Any] | None:
         """Send JSON lines to a server on stdio, and return its answer; None if it gives none."""
 
 
 class Needs(NamedTuple):
-    """What a run's options ask of the agent."""
+    """The things that a run's options require of the agent."""
 
     hooks: bool
     gate: bool  # a hook that fails must deny the tool
@@ -68,9 +68,10 @@ class Needs(NamedTuple):
 
     @classmethod
     def inherited(cls, environ: Mapping[str, str], own_flags: Sequence[str] = ()) -> "Needs":
-        """Those of the run that this environment is in, and of one more inside that."""
+        """Return the needs of the run that `environ` is in, plus those of `own_flags`."""
         run = environ.get("HYDRAD_RUN", "")
-        flags = sorted({*own_flags, *environ.get(FLAGS, "").split() * bool(run)})
+        outer_flags = environ.get(FLAGS, "").split() if run else []
+        flags = sorted({*own_flags, *outer_flags})
         limits = [limit for limit in LIMITS if limit.flag in flags]
         gate = is_budgeted(run) or "--stop-at" in flags or any(x.needs_hooks for x in limits)
         context = bool({"--stop-at", "--advise"} & {*flags}) or any(
@@ -83,9 +84,9 @@ class Needs(NamedTuple):
 
 
 class Origin(Enum):
-    """Of a client that is found running."""
+    """How a client that is found running came to be started."""
 
-    LAUNCHED = auto()  # by us; or it is what that process has started itself again as
+    LAUNCHED = auto()  # hydrad started it, or started the process that restarted itself as this
     DESCENDED = auto()  # from another process of the same client
     ELSEWHERE = auto()
 
@@ -105,26 +106,29 @@ class Launcher(ABC):
 
     @abstractmethod
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
-        """Raises CannotGovern if what the run needs would not be there."""
+        """Return the command with our hooks added. Raises CannotGovern if `needs` cannot be met."""
 
     def headless(self, argv: Sequence[str]) -> Headless:
-        """For `--handoffs`. Raises CannotGovern for a command that is not one headless task."""
+        """Take a command apart for `--handoffs`. Raises CannotGovern if it is not headless."""
         raise CannotGovern(f"--handoffs does not work with {self.programs[0]}")
 
     def resume_command(self, session: str) -> Sequence[str]:
-        """With which a person goes on with that session."""
+        """Return the command with which a person resumes a session."""
         return self.programs[0], "--resume", session
 
     def does_work(self, argv: Sequence[str]) -> bool:
-        """False for an invocation that calls no model."""
+        """Return whether a command may call a model, unlike `--help` or a login."""
         return not {*argv[1:2]} & {"--version", "-v", "-V", "--help", "-h", *self.chores}
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
-        """Variables that give the client our hooks, whatever starts it. Runs no program."""
+        """Return variables that give the client our hooks, whatever starts it. Runs no program."""
         return {}
 
     def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, origin: Origin) -> bool:
-        """Of a running client, whose environment `host` has. May raise CannotGovern, to say why."""
+        """Return whether a running client has our hooks. `host` holds that client's environment.
+
+        May raise CannotGovern, to say why it does not.
+        """
         if origin is Origin.LAUNCHED:
             return True
         if not (names := self.inherited(needs, host)) or not Needs.inherited(host.environ).gate:
@@ -141,7 +145,7 @@ class Floor(NamedTuple):
     lacks: str  # what goes wrong before it
 
     def complaint(self, version_output: str) -> str | None:
-        """None if the client is new enough, or does not say how new it is."""
+        """Return why the client is too old; None if it is new enough, or states no version."""
         found = _VERSION.search(version_output)
         if found is None or not is_older(found[0], than=self.version):
             return None

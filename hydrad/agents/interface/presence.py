@@ -1,4 +1,4 @@
-"""For a client that keeps a small file about each of its running processes."""
+"""The small files that some clients keep about each of their running processes."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from hydrad.system.processes import Process
 
 
 class Presence(NamedTuple):
-    """What one such file says."""
+    """The content of one process's file."""
 
     session: str
     turn: Turn | None
@@ -16,7 +16,10 @@ class Presence(NamedTuple):
 
 
 class ProcessFiles(ABC):
-    """The client removes the file when it exits, so one that outlasts its process shows a death."""
+    """Finds and reads the files that a client keeps about its running processes.
+
+    The client removes its file when it exits, so a file that outlasts its process shows a death.
+    """
 
     folder: str  # under the agent's home
 
@@ -25,8 +28,8 @@ class ProcessFiles(ABC):
 
     @abstractmethod
     def read(self, content: bytes) -> Presence:
-        """Raises one of `jsonl.UNREADABLE`."""
+        """Parse one file. Raises one of `jsonl.UNREADABLE`."""
 
     @abstractmethod
     def find_transcript(self, root: str, session: str) -> str | None:
-        """For a session that has been silent so long that no sweep would open its file."""
+        """Find the transcript of a session that has been silent too long for a sweep to open it."""

@@ -33,10 +33,10 @@ class Reader(Struct, gc=False):
     read_up_to: str = ""  # the time of its latest row, where hooks have a `logged_at`
 
     def begin(self, path: str) -> None:
-        """Before a file's first line, for a client that keeps some facts in the files beside it."""
+        """Prepare to read `path`, for a client that keeps some facts in the files beside it."""
 
     def read(self, row: Any, seen: SeenIds) -> Sequence[Observation]:
-        """A row of another session than the file's owner starts with an `About`."""
+        """Return a row's observations. They start with an `About` if it is another session's."""
         raise NotImplementedError
 
     def note_old_release(self, description: str) -> None:
@@ -48,7 +48,10 @@ class Reader(Struct, gc=False):
         self.blind_responses += 1
 
     def forget(self, session: str) -> None:
-        """In a `Database`: if that session writes again, it is read again from its first row."""
+        """Drop the state of one session in a `Database`.
+
+        If that session writes again, it is read again from its first row.
+        """
 
     def revise(self, parsed: Parsed) -> None:
         """Correct rows by later ones that were read with them, before any takes effect."""
@@ -62,7 +65,7 @@ class Layout(ABC):
     variables: tuple[str, ...] = ()  # those that `root` reads
 
     def root(self, home: Path) -> Path:
-        """The folder that holds its files."""
+        """Return the folder that holds the agent's files."""
         return home / self.folder
 
     def more_roots(self, home: Path) -> list[Path]:
@@ -75,7 +78,7 @@ class Layout(ABC):
 
     @abstractmethod
     def owner(self, path: str, head: Iterable[bytes]) -> Identity | None:
-        """Whose file this is; None if too little is written to tell, or it has no one owner."""
+        """Return whose file this is; None if too little is written, or it has no single owner."""
 
 
 class Lines(Layout):
@@ -85,23 +88,23 @@ class Lines(Layout):
     def matches(self, file_name: str) -> bool: ...
 
     def wrote(self, head: Iterable[bytes]) -> bool:
-        """Do these first lines show a file to be this agent's, whatever its name?"""
+        """Return whether these first lines show a file to be this agent's, whatever its name."""
         return False
 
     def continues(self, path: str) -> tuple[str, int] | None:
-        """The file, and the offset in it, from which this one goes on after a rewind or a fork."""
+        """Return the file and offset from which this file goes on, after a rewind or a fork."""
         return None
 
     def earlier_files(self, path: str) -> list[str]:
-        """Those that this file's own session wrote before it, oldest first."""
+        """Return the files that this file's session wrote before it, oldest first."""
         return []
 
     def family_folder(self, path: str) -> str:
-        """Where the subagents of this file's session write theirs."""
+        """Return the folder in which the subagents of this file's session write theirs."""
         return path.rpartition("/")[0]
 
     def file_beside(self, path: str, session: str) -> str | None:
-        """That of another session of the same project, where its id is enough to tell."""
+        """Return the file of another session of the same project, if its id is enough to tell."""
         return None
 
 
@@ -145,7 +148,7 @@ class LevelFile(Document):
 
     @abstractmethod
     def fields(self, pct: int, history: list[int]) -> dict[str, Any]:
-        """The document's fields for this level. 0 is unknown."""
+        """Return the document's fields for a level of `pct`. 0 means unknown."""
 
 
 class Database(Layout):

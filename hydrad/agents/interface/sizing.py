@@ -19,22 +19,22 @@ class SettingsFiles(Protocol):
     """JSON and TOML files that set a window. When one changes, the window is chosen again."""
 
     def read(self, path: str, reduce: Reduce[T], comments: bool = False) -> T | None:
-        """What `reduce` makes of the file; None if there is none, or it was never readable.
+        """Return what `reduce` makes of a file; None if it is missing or was never readable.
 
-        Only that result is kept, under `reduce` itself: pass the same function each time.
+        Only that result is cached, keyed on `reduce` itself: pass the same function each time.
         """
 
     def is_broken(self, path: str, reduce: Reduce[object]) -> bool:
-        """Whether `read` gave an earlier content, as the present one cannot be parsed."""
+        """Return whether the file cannot be parsed now, so that `read` gave an earlier content."""
 
     def names(self, folder: str) -> list[str]: ...
 
     def repository(self, folder: str) -> str | None:
-        """The root of the main checkout that a folder belongs to."""
+        """Return the root of the main checkout that a folder belongs to."""
 
 
 class Situation(NamedTuple):
-    """What a client's rules have to go on."""
+    """The facts from which `WindowRules` work out a session's window."""
 
     session: Session  # its `evidence.environment` has the dialect's `variables`, once a hook ran
     named: Named  # the model in force
@@ -58,14 +58,14 @@ class Question(ABC):
 
     @abstractmethod
     def read(self, message: dict[str, Any]) -> bool:
-        """True once it has all its replies."""
+        """Take in one message from the client. Return True once all the replies have come."""
 
     @abstractmethod
     def size(self) -> Size | None: ...
 
 
 class WindowRules:
-    """As it stands, a client that uses its model's whole window and compacts at one `trigger`."""
+    """The default rules: a client uses its model's whole window, and compacts at one `trigger`."""
 
     pid_variable = ""  # names the client's process to its hooks, for `read_flags` and `question`
     announces_switches = False  # a hook tells of each change of model that the user makes
@@ -75,11 +75,14 @@ class WindowRules:
         self._trigger = trigger
 
     def trigger(self, situation: Situation) -> Trigger | None:
-        """Where it compacts by itself. None if it never does, or nobody knows."""
+        """Return where the client compacts by itself. None if it never does, or that is unknown."""
         return self._trigger
 
     def expect(self, situation: Situation) -> Size:
-        """Its window. One that its files state ranks higher, but keeps this trigger."""
+        """Return the expected window.
+
+        A window that the client's files state ranks higher, but keeps this trigger.
+        """
         return replace(situation.listed, trigger=self.trigger(situation))
 
     def split_name(self, spelling: str) -> tuple[str, str]:
@@ -88,27 +91,30 @@ class WindowRules:
         return (provider, model) if self.names_provider and slash else ("", spelling)
 
     def model_key(self, model: str) -> str:
-        """One spelling for all the ids that have the same window."""
+        """Return one spelling for all the model ids that have the same window."""
         return model
 
     def read_flags(self, argv: Sequence[str], environ: Mapping[str, str]) -> dict[str, Any] | None:
-        """What the way it was started does to the window. `argv` is empty if it cannot be read."""
+        """Return the window's settings from the client's command line and environment.
+
+        `argv` is empty if it cannot be read.
+        """
         return None
 
     def model_at_resume(self, evidence: Evidence) -> str:
-        """The one that the way it was started selects, where its first hooks name none."""
+        """Return the model chosen at start-up, for a resume whose first hooks name none."""
         return ""
 
     def question(self, client: RunningClient, scratch: str, model: str | None) -> Question | None:
-        """How `hydrad run` asks for the window of `model`, or else of the one that it starts with.
+        """Return how `hydrad run` asks a client for the window of `model`, or of its first model.
 
-        It must call no model, run nothing of the user's, and write only into `scratch`.
+        The exchange must call no model, run nothing of the user's, and write only into `scratch`.
         """
         return None
 
 
 def table_at(document: object, *keys: str) -> dict[str, Any]:
-    """Empty unless there is a table: a user's settings can hold anything."""
+    """Return the table under `keys`, or an empty one: a user's settings can hold anything."""
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document if isinstance(document, dict) else {}

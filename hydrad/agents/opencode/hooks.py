@@ -1,4 +1,4 @@
-"""What `plugin.js` passes on."""
+"""OpenCode's hooks, as `plugin.js` passes them on."""
 
 from typing import Annotated, ClassVar
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from hydrad.agents.opencode.launch import PLUGIN, is_pure
 from hydrad.agents.opencode.layout import FLOOR
 from hydrad.agents.shared import plugins
-from hydrad.agents.shared.own_files import OwnFilesInstaller
+from hydrad.agents.shared.drop_in_installer import DropInInstaller
 
 
-class PluginInstaller(OwnFilesInstaller):
+class PluginInstaller(DropInInstaller):
     floor = FLOOR
 
     def files(self, hook: str) -> Mapping[str, bytes]:

@@ -72,7 +72,7 @@ def _check_switches(has_pure_flag: bool, environment: Mapping[str, str]) -> None
 
 
 def _with_plugin(needs: Needs, host: Host, unset: Sequence[str] = ()) -> str:
-    """The caller's own inline settings, with our plugin after theirs."""
+    """Return the caller's inline settings as JSON, with our plugin after theirs."""
     try:
         given = jsonl.without_comments((host.environ.get(_SETTINGS) or "{}").encode())
         settings = json.loads(given)
@@ -89,7 +89,10 @@ def _is_ours(plugin: str) -> bool:
 
 
 def _prove_it_loads(program: str, env: Mapping[str, str], host: Host) -> None:
-    """OpenCode skips a plugin that fails to load, without a word. So ours is asked to speak."""
+    """Start OpenCode, and raise CannotGovern unless our plugin answers.
+
+    OpenCode silently skips a plugin that fails to load.
+    """
     probing = {**host.environ, **env, "HYDRAD_PROBE": "1"}
     answer = host.ask([program, "debug", "config"], [], _is_proof, probing, STARTS_WITHIN)
     if answer is None:

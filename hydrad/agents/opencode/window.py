@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hydrad.agents.interface.sizing import Situation, WindowRules, count_at
 from hydrad.agents.opencode import catalogue
 from hydrad.agents.opencode.catalogue import Limit, Listing
-from hydrad.agents.shared.unlisted import likely_window
+from hydrad.agents.shared.fallback_window import likely_window
 from hydrad.protocol.bounds import Count
 from hydrad.sessions.clues import Size, Trigger
 

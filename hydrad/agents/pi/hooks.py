@@ -1,4 +1,4 @@
-"""What `extension.js` passes on."""
+"""pi's hooks, as `extension.js` passes them on."""
 
 from typing import ClassVar
 

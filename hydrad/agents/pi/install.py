@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from hydrad.agents.pi.launch import EXTENSION, FLOOR
 from hydrad.agents.shared import plugins
-from hydrad.agents.shared.own_files import OwnFilesInstaller
+from hydrad.agents.shared.drop_in_installer import DropInInstaller
 
 
-class ExtensionInstaller(OwnFilesInstaller):
+class ExtensionInstaller(DropInInstaller):
     floor = FLOOR
 
     def files(self, hook: str) -> Mapping[str, bytes]:

@@ -21,7 +21,7 @@ class ExtensionLauncher(Launcher):
     chores = ("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update")
 
     def does_work(self, argv: Sequence[str]) -> bool:
-        """A running pi hides its arguments, so even a chore must be known to come from us."""
+        """Return True always: a running pi hides its arguments, so a chore looks like a task."""
         return True
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hydrad.agents.interface.sizing import Situation, WindowRules, count_at, table_at
 from hydrad.agents.pi import catalogue
-from hydrad.agents.shared.unlisted import likely_window
+from hydrad.agents.shared.fallback_window import likely_window
 from hydrad.sessions.clues import Size, Trigger
 
 RESERVED = 16_384

@@ -11,7 +11,7 @@ from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.qwen.layout import subagent_flags, subagent_model
 from hydrad.agents.qwen.rows import ASKING_TOOLS, Event, Row
 from hydrad.agents.qwen.spending import Spending
-from hydrad.agents.shared import api_errors, parts
+from hydrad.agents.shared import api_errors, google_messages
 from hydrad.sessions.observations import (
     Call,
     Compaction,
@@ -34,7 +34,7 @@ class ChatReader(Reader):
     output_tokens: int = 0  # of the latest response
     uses_tools: bool = False  # the latest response does
     in_turn: bool = False
-    calls: parts.OpenCalls = field(default_factory=parts.OpenCalls)
+    calls: google_messages.OpenCalls = field(default_factory=google_messages.OpenCalls)
     spending: Spending = field(default_factory=Spending)
 
     def begin(self, path: str) -> None:
@@ -50,7 +50,7 @@ class ChatReader(Reader):
             return self._tool_result(row)
         if row.type == "user":
             self.in_turn = True
-            return parts.prompt(time, content), Turn(time, "working", prompted=True)
+            return google_messages.prompt(time, content), Turn(time, "working", prompted=True)
         if row.subtype == "rewind":  # the client goes on showing its last count
             self.in_turn = False
             return (Turn(time, "ready"),)
@@ -70,13 +70,17 @@ class ChatReader(Reader):
 
     def revise(self, parsed: Parsed) -> None:
         if self.subagent:
-            parts.drop_early_ends(parsed)
+            google_messages.drop_early_ends(parsed)
 
     def _assistant(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         """Read a response. A subagent's is several rows: its count and text, then each call."""
         found: list[Observation] = []
-        time, told, calls = row.timestamp, row.usage_metadata, parts.calls_in(row.message.parts)
-        size = parts.text_size(row.message.parts)
+        time, told, calls = (
+            row.timestamp,
+            row.usage_metadata,
+            google_messages.calls_in(row.message.parts),
+        )
+        size = google_messages.text_size(row.message.parts)
         if told and told.prompt_token_count:
             found += self._setup(row)
             usage = told.usage
@@ -91,13 +95,13 @@ class ChatReader(Reader):
             found += self.calls.request(time, self.output_tokens, calls)
             found.append(Steps(int(not self.uses_tools), len(calls)))
             self.uses_tools = True
-        if parts.any_named(calls, ASKING_TOOLS):
+        if google_messages.any_named(calls, ASKING_TOOLS):
             return [*found, Turn(time, "waiting")]
         return [*found, Turn(time, "working" if self.in_turn else "ready")]
 
     def _tool_result(self, row: Row) -> Sequence[Observation]:
         """Read a tool's result. Once the user has cancelled one, the turn is over."""
-        found = self.calls.answer(row.timestamp, parts.results_in(row.message.parts))
+        found = self.calls.answer(row.timestamp, google_messages.results_in(row.message.parts))
         if self.subagent:
             return found
         if row.tool_call_result and row.tool_call_result.status == "cancelled":

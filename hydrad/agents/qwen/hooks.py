@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from hydrad.agents.interface.launching import is_older
 from hydrad.agents.qwen.layout import identity, meta_of, release_of, subagent_file
-from hydrad.agents.shared import extensions
+from hydrad.agents.shared import gemini_family
 from hydrad.agents.shared.common_hooks import CommonDialect, Payload
-from hydrad.agents.shared.parts import Part, results_in
+from hydrad.agents.shared.google_messages import Part, results_in
 from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
 from hydrad.system import jsonl
 
 
 class _Particulars(Struct):
-    """What its payloads have beyond the common form."""
+    """The fields that Qwen Code's payloads have beyond the common form."""
 
     class Call(Struct):
         class Response(Struct):
@@ -84,7 +84,10 @@ class Hooks(CommonDialect):
         )
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
-        """Inside a subagent, both of a payload's paths name the main session's file."""
+        """Return the session that a payload is about, with its file and its depth.
+
+        Inside a subagent, both of a payload's paths name the main session's file.
+        """
         who, path = identity(payload.session_id, payload.agent_id), payload.transcript_path
         if not payload.agent_id:
             return who, path, 0
@@ -112,8 +115,8 @@ def _batches_each_tool(event: HookEvent) -> bool:
 
 
 def installed_hooks(hook: str) -> dict[str, Any]:
-    return extensions.hooks_table("qwen", Hooks(), hook, "settings")
+    return gemini_family.hooks_table("qwen", Hooks(), hook, "settings")
 
 
 def run_hooks(hook: str, blocking: bool) -> dict[str, Any]:
-    return extensions.hooks_table("qwen", Hooks(), hook, "run", blocking)
+    return gemini_family.hooks_table("qwen", Hooks(), hook, "run", blocking)

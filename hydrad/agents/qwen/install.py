@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from hydrad.agents.qwen.hooks import installed_hooks
 from hydrad.agents.qwen.launch import FLOOR
 from hydrad.agents.qwen.settings import settings_files, switch_against_hooks
-from hydrad.agents.shared import extensions
-from hydrad.agents.shared.own_files import OwnFilesInstaller
+from hydrad.agents.shared import gemini_family
+from hydrad.agents.shared.drop_in_installer import DropInInstaller
 
 
-class ExtensionInstaller(OwnFilesInstaller):
+class ExtensionInstaller(DropInInstaller):
     floor = FLOOR
 
     def files(self, hook: str) -> Mapping[str, bytes]:
-        documents = extensions.extension("qwen-extension.json", installed_hooks(hook))
-        return extensions.as_files(documents)
+        documents = gemini_family.extension("qwen-extension.json", installed_hooks(hook))
+        return gemini_family.as_files(documents)
 
     def switch_against_hooks(self) -> str | None:
-        return switch_against_hooks(extensions.layers(settings_files(str(self.home), None)))
+        return switch_against_hooks(gemini_family.layers(settings_files(str(self.home), None)))

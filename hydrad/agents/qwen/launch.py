@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
 from hydrad.agents.qwen.hooks import Hooks, run_hooks
 from hydrad.agents.qwen.settings import DEFAULTS_VARIABLE, settings_files, switch_against_hooks
-from hydrad.agents.shared import extensions
+from hydrad.agents.shared import gemini_family
 from hydrad.agents.shared.command_line import OPERAND, Arguments
 from hydrad.agents.shared.one_task import OneTask
 from hydrad.agents.shared.yargs import YargsSyntax
@@ -36,7 +36,7 @@ _TOOLS_BEYOND_THE_CORE = (
 
 
 class Task(OneTask):
-    input_patience = 0.5
+    input_timeout = 0.5
     headless_with = ("prompt", OPERAND)
     tools_off = (
         "--core-tools=none",
@@ -53,26 +53,28 @@ class DefaultsLauncher(Launcher):
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         given = SYNTAX.parse(argv[1:])
-        settings = extensions.layers(settings_files(host.home, host.cwd, host.environ))
+        settings = gemini_family.layers(settings_files(host.home, host.cwd, host.environ))
         if needs.hooks:
-            if switch := extensions.sandbox_switch("QWEN_SANDBOX", given, settings, host.environ):
+            if switch := gemini_family.sandbox_switch(
+                "QWEN_SANDBOX", given, settings, host.environ
+            ):
                 raise CannotGovern(f"{switch} moves the agent out of this process tree; drop it")
             if switch := _switch_against_hooks(given, settings, host.environ):
                 raise CannotGovern(f"{switch} switches Qwen Code's hooks off; remove it")
         if needs.context and (switch := _switch_against_files(given, settings)):
             raise CannotGovern(f"{switch} leaves no transcript to read its use of tokens from")
         if needs.hooks:
-            extensions.check_version(FLOOR, argv[0], host)
+            gemini_family.check_version(FLOOR, argv[0], host)
         unattended = given.has(*Task.headless_with) and not given.has("prompt-interactive")
         env = self.inherited(needs, host)
-        return Launch(argv, env, unattended, Hooks.can_stop, extensions.STARTS_WITHIN)
+        return Launch(argv, env, unattended, Hooks.can_stop, gemini_family.STARTS_WITHIN)
 
     def headless(self, argv: Sequence[str]) -> Task:
         return Task(argv[0], SYNTAX.parse(argv[1:]))
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
-        """Our file displaces the machine's defaults, and so starts as a copy of them."""
-        [defaults] = extensions.layers(settings_files(host.home, None, host.environ)[:1])
+        """Return the variable that names a copy of the machine's defaults, with our hooks added."""
+        [defaults] = gemini_family.layers(settings_files(host.home, None, host.environ)[:1])
         hooks = dict(theirs) if isinstance(theirs := defaults.get("hooks"), dict) else {}
         for event, ours in run_hooks(host.hook, needs.gate).items():
             hooks[event] = [*(hooks[event] if isinstance(hooks.get(event), list) else []), *ours]
@@ -81,7 +83,7 @@ class DefaultsLauncher(Launcher):
 
 
 def _switch_against_hooks(
-    given: Arguments, settings: extensions.Layers, environ: Mapping[str, str]
+    given: Arguments, settings: gemini_family.Layers, environ: Mapping[str, str]
 ) -> str | None:
     for flag in filter(given.switch, _HOOKS_OFF_FLAGS):
         return f"--{flag}"
@@ -91,8 +93,8 @@ def _switch_against_hooks(
     return switch_against_hooks(settings)
 
 
-def _switch_against_files(given: Arguments, settings: extensions.Layers) -> str | None:
+def _switch_against_files(given: Arguments, settings: gemini_family.Layers) -> str | None:
     if (flag := given.switch("chat-recording")) is not None:
         return None if flag else "--chat-recording=false"
-    is_off = extensions.setting(settings, "general.chatRecording") is False
+    is_off = gemini_family.setting(settings, "general.chatRecording") is False
     return "the setting general.chatRecording" if is_off else None

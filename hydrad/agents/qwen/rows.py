@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from hydrad.agents.shared.parts import Part
+from hydrad.agents.shared.google_messages import Part
 from hydrad.protocol.bounds import Count, Name, PathText
 from hydrad.spend.rates import Usage
 

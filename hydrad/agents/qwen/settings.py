@@ -1,6 +1,6 @@
 """Qwen Code's settings files, and what they say of hooks and of compaction."""
 
-from hydrad.agents.shared.extensions import Layers, SettingsPlaces, setting
+from hydrad.agents.shared.gemini_family import Layers, SettingsPlaces, setting
 
 DEFAULTS_VARIABLE = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 

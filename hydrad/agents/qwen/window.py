@@ -8,7 +8,7 @@ from hydrad.agents.interface.launching import is_older
 from hydrad.agents.interface.sizing import Situation, WindowRules
 from hydrad.agents.qwen.launch import FLOOR
 from hydrad.agents.qwen.settings import settings_files
-from hydrad.agents.shared import extensions
+from hydrad.agents.shared import gemini_family
 from hydrad.sessions.clues import Size, Trigger
 
 UNKNOWN_MODEL_WINDOW = 200_000
@@ -31,10 +31,10 @@ class AutoCompact(WindowRules):
         session = situation.session
         home = (session.path or "").rpartition("/projects/")[0]
         files = settings_files(home if home.endswith("/.qwen") else situation.home, session.cwd)
-        share = extensions.share_in(situation.files, files, _threshold) or USUAL_THRESHOLD
+        share = gemini_family.share_in(situation.files, files, _threshold) or USUAL_THRESHOLD
         stated = session.evidence.find(Size, situation.named.model, "stated") or situation.listed
         return Trigger(margin=KEPT_FREE if stated.size > KEPT_FREE else 0, share=share)
 
 
 def _threshold(settings: dict[str, Any]) -> object:
-    return extensions.setting([settings], "context.autoCompactThreshold")
+    return gemini_family.setting([settings], "context.autoCompactThreshold")

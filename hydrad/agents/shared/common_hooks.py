@@ -35,7 +35,11 @@ class ContextWindow(Struct):
 
     @property
     def used(self) -> int:
-        """Old versions put a running sum in `total_input_tokens`; the percentage gives it away."""
+        """Return the tokens in the context.
+
+        Old versions put a running sum in `total_input_tokens`. So the sum of `current_usage` is
+        preferred where it agrees with the stated percentage.
+        """
         counts = [(self.current_usage or {}).get(name) for name in _INPUTS]
         current = sum(count for count in counts if isinstance(count, int) and 0 < count < 10**12)
         fits = percentage(current, self.context_window_size or 0) == self.used_percentage
@@ -52,7 +56,7 @@ _RATE_LIMIT = Decoder(RateLimit)
 
 
 class ToolCall(Struct):
-    """The model and its backend write these, so they may be of any size and depth."""
+    """A tool call in a payload. The model writes its fields, so they may be of any size."""
 
     tool_name: str | None = None
     tool_use_id: str | None = None
@@ -130,7 +134,7 @@ class CommonDialect(Dialect):
 
     @abstractmethod
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
-        """The session that a payload speaks for, its file, and its depth."""
+        """Return the session that a payload is about, with its file and its depth."""
 
     def kind_of(self, payload: Payload) -> HookKind:
         return self.hook_kinds.get(payload.hook_event_name, HookKind.OTHER)
@@ -189,5 +193,5 @@ def _command_digest(tool_input: Raw) -> str:
 
 
 def event_name_in(payload: bytes) -> str | None:
-    """Also in one that is cut short."""
+    """Return the name of a payload's event, even if the payload is cut short."""
     return found[1].decode() if (found := _EVENT_NAME.search(payload)) else None

@@ -40,7 +40,10 @@ class OneTask(Headless):
 
 
 def _asking(argv: Sequence[str], prompt: str) -> Invocation:
-    """As an argument if it can be: on a busy machine either client gives up on a ready stdin."""
+    """Return the command with its prompt, as an argument if possible and otherwise on stdin.
+
+    An argument is safer: on a busy machine either client may give up waiting for stdin.
+    """
     if len(os.fsencode(prompt)) > _LONGEST_ARGUMENT or "\0" in prompt:
         return Invocation(argv, prompt)
     return Invocation([*argv, f"--prompt={prompt}"])

@@ -1,4 +1,4 @@
-"""For a client whose hooks are JavaScript: a small script of ours passes them to `hydrad-hook`."""
+"""Hooks that are written in JavaScript: a small script of ours passes them to `hydrad-hook`."""
 
 import json
 import re
@@ -15,7 +15,10 @@ _EVENT = re.compile(rb'\{"event":"([\w.]+)"')  # it comes first
 def script(
     own_part: Path, hook: str, via: str, must_answer: bool = False, unset: Sequence[str] = ()
 ) -> bytes:
-    """`own_part` lies in the agent's package. `unset` are variables that its tools must not see."""
+    """Return the whole plugin: the shared script, and then the agent's `own_part`.
+
+    `own_part` lies in the agent's package. `unset` names variables that its tools must not see.
+    """
     command = hook, "--agent", own_part.parent.name, "--via", via
     settings = json.dumps({"command": command, "mustAnswer": must_answer, "unset": unset})
     shared = Path(__file__).with_suffix(".js").read_text().replace("SETTINGS", settings)

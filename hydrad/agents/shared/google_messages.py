@@ -72,7 +72,10 @@ def prompt(time: str, parts: Sequence[Part]) -> Input:
 
 
 def drop_early_ends(parsed: Parsed) -> None:
-    """A response may be written without its tool calls, which follow at once in another row."""
+    """Keep a turn working if its response was written before its tool calls.
+
+    The client may write a response without its calls, which follow at once in another row.
+    """
     for at, ((number, found), (_, following)) in enumerate(pairwise(parsed)):
         if found and following and type(following[0]) is Output:
             first, last = found[-1], following[-1]
@@ -90,7 +93,10 @@ class OpenCalls(Struct, gc=False):
     digests: dict[str, int] = {}  # by id
 
     def request(self, time: str, tokens: int, calls: Sequence[FunctionCall]) -> list[Observation]:
-        """`tokens` are those of the whole response."""
+        """Remember a response's tool calls, and return their outputs.
+
+        `tokens` are those of the whole response.
+        """
         for call in calls:
             keep_until_result(self.digests, call.id, call_digest(call.name, call.args, _LABELS))
         return [Output(time, tokens, len(call.args), call.id or None) for call in calls]

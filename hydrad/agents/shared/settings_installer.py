@@ -23,7 +23,7 @@ HOOK = "hydrad-hook"
 HOOK_NAME = f"{HOOK}(?:-portable)?"  # see `paths.hook_script`
 
 
-class SharedFileInstaller(Installer):
+class SettingsFileInstaller(Installer):
     file_name: ClassVar[str]
     floor: ClassVar[Floor]
     upgrade: ClassVar[str] = "upgrade it"
@@ -39,11 +39,11 @@ class SharedFileInstaller(Installer):
     def hooks_table(self, hook: str) -> dict[str, Any]: ...
 
     def program_in(self, command: str) -> str:
-        """The path that a handler's command calls, if it has the form of ours."""
+        """Return the path that a handler's command calls, if the command has the form of ours."""
         return command
 
     def switched_off(self) -> Finding | None:
-        """What keeps the client from running hooks that are there."""
+        """Return the problem that keeps the client from running installed hooks, if any."""
         return None
 
     def installing(self, hook: Path, version_output: str) -> list[Edit]:
@@ -63,7 +63,10 @@ class SharedFileInstaller(Installer):
         return [Edit(self.backup, saved, self._data), edit]
 
     def uninstalling(self) -> list[Edit]:
-        """Byte for byte what was there before, if nothing else has changed."""
+        """Return the edits that remove our hooks.
+
+        If nothing else has changed, they restore the earlier file byte for byte.
+        """
         own, saved = self.without_ours(self.document), edits.read(self.backup)
         if own == self.document:
             restored = self._data
@@ -94,11 +97,11 @@ class SharedFileInstaller(Installer):
             yield self.switched_off() or Finding("ok", "hooks", str(path))
 
     def refuse(self, complaint: str) -> None:
-        """The client is too old."""
+        """Report that the client is too old to be given hooks."""
         self.warnings.append(f"{complaint}. It was given no hooks.")
 
     def hooks(self) -> dict[str, str]:
-        """The program that each event calls, where it is ours."""
+        """Return the program that each event calls, for our handlers only."""
         return {
             event: self.program_in(handler["command"])
             for event, groups in self.document.get("hooks", {}).items()
@@ -107,18 +110,18 @@ class SharedFileInstaller(Installer):
         }
 
     def additions(self, own: Document, hook: Path) -> tuple[str, list[str]]:
-        """In short, and line by line."""
+        """Describe what installing adds: a summary, and a line for each change."""
         return f"{len(self.events)} hooks", [f"+ {hook} on {', '.join(self.events)}"]
 
     def removals(self) -> list[str]:
         return [f"- hooks that call {program}" for program in sorted(set(self.hooks().values()))]
 
     def parts(self, own: Document) -> str:
-        """What uninstalling takes out."""
+        """Name what uninstalling removes, for a message."""
         return "hooks"
 
     def left_behind(self, own: Document) -> str | None:
-        """A warning of what it cannot."""
+        """Return a warning about anything of ours that uninstalling cannot remove."""
         return None
 
     def with_ours(self, own: Document, hook: str) -> Document:
@@ -154,7 +157,7 @@ class SharedFileInstaller(Installer):
         return bool(re.fullmatch(HOOK_NAME, os.path.basename(self.program_in(command))))
 
     def _must_keep(self, saved: bytes | None, own: Document) -> bool:
-        """The backup may be the only copy of settings that have been lost since."""
+        """Return whether the backup has settings that the file has since lost, and warn if so."""
         before = self._as_restored(saved)
         if keep := before is None or not before.keys() <= own.keys():
             self.warnings.append(f"{self.backup} is kept: it has settings that {self.path} lacks.")
@@ -174,7 +177,10 @@ def misshapen(path: Path, shape: str) -> HydradError:
 
 
 def _in_any_order(settings: Document) -> Document:
-    """A hook that the user has added after ours is no reason to write the file."""
+    """Return the settings in a form that compares equal whatever the order of their hooks.
+
+    A hook that the user has added after ours is no reason to write the file.
+    """
     hooks = settings.get("hooks", {})
     return settings | {"hooks": {event: sorted(map(repr, hooks[event])) for event in hooks}}
 

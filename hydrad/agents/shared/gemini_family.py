@@ -8,12 +8,12 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hydrad.agents.interface.hooking import client_timeout
 from hydrad.agents.interface.launching import Floor, Host
 from hydrad.agents.interface.sizing import Reduce, SettingsFiles
 from hydrad.agents.shared.command_line import Arguments
 from hydrad.agents.shared.common_hooks import CommonDialect
 from hydrad.errors import CannotGovern
-from hydrad.hook import PATIENCE_ALONE, PATIENCE_SUPERVISED
 from hydrad.protocol.hooks import HookKind, refusal
 from hydrad.system.files import settings_in
 
@@ -29,7 +29,10 @@ Layers = Sequence[Mapping[str, Any]]  # settings files, weakest first
 def hooks_table(
     agent: str, dialect: CommonDialect, hook: str, via: str, gate: bool = False, **fields: object
 ) -> dict[str, Any]:
-    """With `gate`, a hook that fails denies the tool. Each handler also gets `fields`."""
+    """Return the `hooks` table, with `fields` added to each handler.
+
+    With `gate`, a hook that fails denies the tool.
+    """
 
     def handler(kind: HookKind) -> dict[str, Any]:
         denies = gate and kind is HookKind.TOOL_REQUESTED
@@ -39,26 +42,28 @@ def hooks_table(
 
 
 def _handler(agent: str, hook: str, via: str, if_it_fails: object) -> dict[str, Any]:
-    """A hook that fails is silent, as its error could deny a tool. The client outwaits it."""
+    """Return one handler. If the hook fails, it prints `if_it_fails` or nothing.
+
+    The hook's own error is hidden, as the client could take that for a denial of the tool.
+    """
     program = shlex.quote(hook).replace("$", "$''")  # the client would fill in a variable
     fallback = f"echo {shlex.quote(json.dumps(if_it_fails))}" if if_it_fails else "true"
-    patience = PATIENCE_SUPERVISED if via == "run" else PATIENCE_ALONE
     return {
         "name": NAME,
         "type": "command",
         "command": f"{program} --agent {agent} --via {via} 2>/dev/null || {fallback}",
-        "timeout": int(patience + 5) * 1000,
+        "timeout": client_timeout(via) * 1000,
     }
 
 
 def _denial(dialect: CommonDialect) -> object:
-    """What a hook that has failed says of a tool, under a budget."""
+    """Return the answer that denies a tool when the hook has failed under a budget."""
     verdict = refusal(HookKind.TOOL_REQUESTED, "the hook that keeps this run's budget has failed")
     return dialect.answer(HookKind.TOOL_REQUESTED, verdict)
 
 
 def extension(manifest: str, hooks: Mapping[str, object]) -> dict[str, object]:
-    """Its documents, by their paths under the client's home. The manifest makes it one."""
+    """Return the documents of our extension, by their paths under the client's home."""
     return {
         f"{FOLDER}/hooks/hooks.json": {"hooks": hooks},
         f"{FOLDER}/{manifest}": {"name": NAME, "version": "1.0.0"},
@@ -78,7 +83,7 @@ class SettingsPlaces(NamedTuple):
     def files(
         self, home: str, cwd: str | None, environ: Mapping[str, str] = os.environ
     ) -> list[str]:
-        """Weakest first."""
+        """Return the paths of the settings files, weakest first."""
         system = environ.get(self.system_variable) or f"{self.system_folder}/settings.json"
         defaults = environ.get(self.defaults_variable)
         return [
@@ -94,13 +99,13 @@ def layers(files: Iterable[str]) -> Layers:
 
 
 def setting(settings: Layers, name: str) -> Any:
-    """By its dotted name. None if no layer has it."""
+    """Return a setting by its dotted name, from the strongest layer; None if none has it."""
     values = (reduce(_inside, name.split("."), layer) for layer in reversed(settings))
     return next((value for value in values if value is not None), None)
 
 
 def share_in(files: SettingsFiles, paths: Sequence[str], pick: Reduce[object]) -> float | None:
-    """A setting that is a fraction of the window, from the strongest file that has one."""
+    """Return a setting that is a fraction of the window, from the strongest file that has one."""
     values = [files.read(path, pick, comments=True) for path in reversed(paths)]
     return next((x for x in values if isinstance(x, int | float) and 0 < x <= 1), None)
 
@@ -108,7 +113,7 @@ def share_in(files: SettingsFiles, paths: Sequence[str], pick: Reduce[object]) -
 def sandbox_switch(
     variable: str, given: Arguments, settings: Layers, environ: Mapping[str, str]
 ) -> str | None:
-    """What has the client start itself again in a container."""
+    """Return the variable, flag or setting that makes the client restart in a container."""
     if environ.get("SANDBOX"):  # it is inside one already
         return None
     if value := environ.get(variable, "").strip().lower():
@@ -121,7 +126,10 @@ def sandbox_switch(
 
 
 def check_version(floor: Floor, program: str, host: Host) -> None:
-    """From its npm package, where there is one: the client takes seconds to tell it."""
+    """Raise CannotGovern if the client is older than `floor`.
+
+    The version comes from its npm package if possible, as `--version` takes seconds.
+    """
     for folder in Path(program).resolve().parents[:2]:
         package = settings_in(f"{folder}/package.json")
         if package.get("name") in _PACKAGES:

@@ -16,15 +16,18 @@ from hydrad.system.edits import Edit
 _OUR_NAME = re.compile(rb"\bhydrad\b")
 
 
-class OwnFilesInstaller(Installer):
+class DropInInstaller(Installer):
     floor: ClassVar[Floor]
 
     @abstractmethod
     def files(self, hook: str) -> Mapping[str, bytes]:
-        """By their paths under the agent's home, in the order to write them. Each names hydrad."""
+        """Return the files' contents by their paths under the agent's home, in writing order.
+
+        Each must contain the word hydrad, by which it is known as ours.
+        """
 
     def switch_against_hooks(self) -> str | None:
-        """What in the user's settings keeps the client from running them."""
+        """Return the user's setting that turns the client's hooks off, if there is one."""
         return None
 
     def installing(self, hook: Path, version_output: str) -> list[Edit]:
