@@ -12,7 +12,7 @@ from hydrad.errors import CannotGovern
 from hydrad.sessions.observations import Spent
 from hydrad.sources.interface import parse
 from tests.rig.home import FIXTURES, eventually, put
-from tests.rig.replay import pick, replay_file
+from tests.rig.replay import charges_in, pick, replay_file
 from tests.rig.transcripts import lines
 
 CAPTURE = FIXTURES / "agents/pi"
@@ -275,3 +275,13 @@ def test_a_hand_off_keeps_the_flags_and_drops_the_session():
     for command in "pi task", "pi -p two tasks":
         with pytest.raises(CannotGovern, match="--handoffs needs"):
             AGENT.launcher.headless(command.split())
+
+
+def test_a_file_of_format_1_keeps_its_keys_when_pi_gives_its_entries_ids():
+    def keys(*ids):
+        entries = ({"id": id, "timestamp": TIME, **response(9000)} for id in ids)
+        path = put(Path.home() / "s.jsonl", lines({"type": "session", "id": "s"}, *entries))
+        return [spent.key for spent in charges_in(AGENT, path)]
+
+    assert keys(None, None) == keys("a", "b")
+    assert len(set(keys(None, None))) == len(set(keys("a", "b", "a"))) == 2

@@ -231,7 +231,18 @@ def test_the_daemon_follows_a_telemetry_file_that_is_late_grows_and_is_pruned(da
     put(sidecar, lines(events[0]))
     append(path, *timed(answer(20_000), start=1_800_000_100))
     eventually(lambda: daemon.session("s")["used"] == 20_000)
-    assert tokens() >= 29_000
+    assert tokens() == 29_075
+
+
+def test_a_call_is_charged_though_an_earlier_one_of_its_size_has_been_pruned(daemon):
+    side_call = paid(70, prompt_id="side-query:title")
+    chat, events = split(timed(*[paid(9000), answer(9000), side_call] * 2))
+    path = append(daemon.path / f".qwen/projects/p/chats/{MAIN}.jsonl", chat[0])
+    sidecar = append(path.with_suffix(".telemetry.json"), *events[:2])
+    assert daemon.session("s")["spend"]["tokens"] == 9070
+    put(sidecar, lines(*events[2:]))
+    append(path, chat[1])
+    eventually(lambda: daemon.session("s")["spend"]["tokens"] == 2 * 9070)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ class EntryReader(Reader, gc=False):
     levels: dict[str, int | None] = {}  # noqa: RUF012
     opening: int = 0  # the context of its first call
     open_calls: dict[str, int] = {}  # noqa: RUF012
+    paid_at: str = ""  # the time of the latest entry with usage
+    paid_entries: list[str | None] = []  # noqa: RUF012  # the ids of those with that time
 
     def read(self, entry: Entry, seen: SeenIds) -> Sequence[Observation]:
         time = entry.timestamp
@@ -165,9 +167,21 @@ class EntryReader(Reader, gc=False):
             if (asked := f"{product.provider}/{product.model}") not in self.is_free:
                 self.is_free[asked] = catalogue.is_free(product.provider, product.model)
             product = replace(product, is_free=self.is_free[asked])
-        # An entry's id is short, and is unique only in its session. Format 1 has none.
-        key = f"{self.session} {entry.timestamp} {entry.id or usage.tokens}"
-        return (Spent(entry.timestamp, key, product, usage, usd),)
+        return (Spent(entry.timestamp, self._key(entry, usage.tokens), product, usage, usd),)
+
+    def _key(self, entry: Entry, tokens: int) -> str:
+        """Return the key of an entry's charge, which numbers the entries that share a time.
+
+        The entry's id is left out: format 1 has none, and pi adds them when it opens such a file.
+        """
+        if entry.timestamp != self.paid_at:
+            self.paid_at, self.paid_entries = entry.timestamp, []
+        if entry.id and entry.id in self.paid_entries:
+            number = self.paid_entries.index(entry.id)
+        else:
+            number = len(self.paid_entries)
+            self.paid_entries.append(entry.id)
+        return f"{self.session} {entry.timestamp} {tokens} {number}"
 
     def _result(self, time: str, message: Message) -> Sequence[Observation]:
         output = message.text.encode()

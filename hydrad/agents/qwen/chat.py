@@ -112,7 +112,7 @@ class ChatReader(Reader):
         if row.forked_from:
             return NOTHING
         if self.subagent:
-            return self.spending.of_subagent(row, self.model or "", usage, seen)
+            return self.spending.of_only_record(row, self.model or "", usage, seen)
         return self.spending.of_main_session("row", row, self.model or "", usage, seen)
 
     def _setup(self, row: Row) -> Sequence[Observation]:
@@ -132,7 +132,11 @@ class ChatReader(Reader):
             return NOTHING
         if event.auth_type:
             self.spending.switch_provider(event.auth_type)
-        spent = self.spending.of_main_session("event", row, event.model or "", event.usage, seen)
+        model = event.model or ""
+        if event.is_side_call:
+            spent = self.spending.of_only_record(row, model, event.usage, seen)
+        else:
+            spent = self.spending.of_main_session("event", row, model, event.usage, seen)
         # A helper that takes notes runs after the turn. Its hooks look like the turn's own.
         if event.subagent_name and not event.subagent_task_name and not self.in_turn:
             return *spent, Turn(row.timestamp, "ready")

@@ -11,6 +11,7 @@ from hydrad.spend.rates import Usage
 ASKING_TOOLS = "ask_user_question", "exit_plan_mode"
 
 _TURN_PROMPT = "########"  # in the prompt id of a turn's own calls
+_SIDE_PROMPTS = "side-query:", "compress-"  # how the prompt id of a side call starts
 _END_OF_SUMMARY = b"</state_snapshot>"
 _ABORTS = "APIUserAbortError", "AbortError"
 
@@ -66,6 +67,11 @@ class Event(Struct, gc=False):
         """Whether the request is the turn's own, and no subagent's or side call."""
         prompt_id = self.prompt_id or self.request_prompt_id or ""
         return not self.subagent_name and _TURN_PROMPT in prompt_id
+
+    @property
+    def is_side_call(self) -> bool:
+        """Whether the request is sure to get no assistant row in the main session's chat."""
+        return bool(self.subagent_name) or (self.prompt_id or "").startswith(_SIDE_PROMPTS)
 
     @property
     def is_interrupt(self) -> bool:

@@ -1,10 +1,12 @@
 """What a Qwen Code session pays for.
 
-The client records a turn's response twice: as a telemetry event, and as an assistant row. Side
-calls, such as compaction, have only the event. Newer releases keep the events in a second file,
-which may be late, or may not have been copied with the chat. So whichever record is read first
-is charged. The two share no id, so a response is known by the size of its input, and by how many
-earlier responses of the session had that size.
+The client records a turn's response twice: as a telemetry event, and as an assistant row. Newer
+releases keep the events in a second file, which may be late, or may not have been copied with the
+chat. So whichever record is read first is charged. The two share no id, so a response is known by
+the size of its input, and by how many earlier responses of the session had that size.
+
+Side calls, such as compaction, have only the event. They are known by its id, because the client
+prunes old events, after which a count of the earlier ones would start again.
 """
 
 from collections.abc import Sequence
@@ -40,12 +42,12 @@ class Spending(Struct, gc=False):
         key = f"{row.session_id} {size} {self.repeats.get(name, 0)}"
         return (self._spent(row, key, model, usage),) if seen.add(key) else NOTHING
 
-    def of_subagent(
+    def of_only_record(
         self, row: Row, model: str, usage: Usage, seen: SeenIds
     ) -> Sequence[Observation]:
-        """Return the charge for a response in a subagent's file, which has no event for it."""
+        """Return the charge for a side call's event, or for a row in a subagent's file."""
         key = f"{row.uuid} {row.timestamp} {usage.tokens}"
-        return (self._spent(row, key, model, usage),) if seen.add(key) else NOTHING
+        return (self._spent(row, key, model, usage),) if usage.tokens and seen.add(key) else NOTHING
 
     def _spent(self, row: Row, key: str, model: str, usage: Usage) -> Spent:
         if self.auth_type == "anthropic" and "claude" in model.lower():
