@@ -33,7 +33,8 @@ for (const file of readdirSync(`${folder}/providers/data`).filter((name) => name
     if (!key.startsWith("chat:")) continue;
     const usage = { input: 20000, output: 1000, cacheRead: 30000, cacheWrite: 4000, cost: {} };
     calculateCost(model, usage);
-    console.log(JSON.stringify({ provider: model.provider, model: model.id, usage }));
+    const { provider, id, contextWindow } = model;
+    console.log(JSON.stringify({ provider, model: id, usage, contextWindow }));
   }
 }
 """
@@ -43,12 +44,13 @@ JS_TOKEN = re.compile(
 
 
 def check(path, theirs):
-    """`theirs` maps each session to its provider, its model and the client's dollars."""
-    ours = {x["session"]: x["spend"] for x in replay_file(path) if x["type"] == "observation"}
+    """`theirs` has each session's provider and model, and the client's dollars and window."""
+    ours = {x["session"]: x for x in replay_file(path) if x["type"] == "observation"}
     assert len(ours) == len(theirs) > 1000
     wrong = []
-    for session, (provider, model, usd) in theirs.items():
-        spend = ours[session]
+    for session, (provider, model, usd, window) in theirs.items():
+        record = ours[session]
+        spend = record["spend"]
         if model in ROUTERS and not usd:
             is_right = bool(spend["usd"] or spend["unpriced"])
         else:
@@ -56,6 +58,8 @@ def check(path, theirs):
         # A paid model must not pass for free where a client has written 0 for it.
         if usd and is_free(provider, model, None):
             is_right &= "-plan" in provider or (provider, model) == FREE_ONLY_IN_OPENCODE
+        if record["window_source"] in ("client", "registry"):
+            is_right &= record["window"] == window
         if not is_right:
             wrong.append((provider, model))
     assert not wrong, wrong
@@ -73,7 +77,7 @@ def test_each_of_pis_models_costs_what_pi_says(modules):
         entry = {"type": "message", "id": "a", "timestamp": TIME, "message": message}
         put(Path.home() / f"all/{number}.jsonl", lines(header, entry))
         usd = message["usage"]["cost"]["total"]
-        theirs[f"s{number}"] = message["provider"], message["model"], usd
+        theirs[f"s{number}"] = message["provider"], message["model"], usd, message["contextWindow"]
     check(Path.home() / "all", theirs)
 
 
@@ -105,6 +109,7 @@ def test_each_of_opencodes_models_costs_what_opencode_says():
             for model, entry in listing["models"].items():
                 if rates := entry.get("cost"):  # without one, OpenCode does not know either
                     usd = (19_990 * rates["input"] + 10 * rates["output"]) / 1e6
-                    theirs[session := f"s{len(theirs)}"] = provider, model, usd
+                    window = entry["limit"]["context"]
+                    theirs[session := f"s{len(theirs)}"] = provider, model, usd, window
                     database.step(session, 20_000, model=f"{provider}/{model}", cost=usd)
         check(database.path, theirs)

@@ -15,8 +15,8 @@ def likely_window(asked: str, listed: Size) -> Size:
     """Return the window for `provider/model`, given what the registry lists for it."""
     if listed.source == "client":  # a hook has told it
         return listed
-    if asked.startswith("github-copilot/"):  # GitHub tells a client the windows for its account
-        return replace(listed, source="assumed")
-    if _WIDENED.search(asked):
+    # GitHub tells a client the windows for its account.
+    if _WIDENED.search(asked) and not asked.startswith("github-copilot/"):
         return Size("expected", _WHOLE_WINDOW, "assumed")
-    return listed
+    # The clients agree with the registry on Anthropic's windows. Elsewhere they often differ.
+    return listed if asked.startswith("anthropic/") else replace(listed, source="assumed")
