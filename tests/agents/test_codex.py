@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from hydrad.agents import AGENTS
 from hydrad.agents.codex.rollout import RolloutReader
 from hydrad.agents.interface.seen import SeenIds
 from hydrad.prices.book import PriceBook
@@ -11,7 +12,7 @@ from hydrad.sessions.observations import Spent
 from hydrad.spend.rates import Product
 from hydrad.system.times import to_seconds
 from tests.rig.home import FIXTURES, put
-from tests.rig.replay import final, pick, replay_file
+from tests.rig.replay import charges_in, final, pick, replay_file
 from tests.rig.transcripts import codex, codex_count, codex_start, lines
 
 CASES = FIXTURES / "cases"
@@ -129,3 +130,21 @@ def test_a_model_with_no_published_price_is_unpriced_and_a_budget_charges_its_fa
     price_of, at = PriceBook().price_of, to_seconds(charge.time)
     family = price_of(Product("gpt-5.3-codex")).of(charge.usage, at)
     assert price_of(charge.product).of(charge.usage, at) == pytest.approx(family)
+
+
+@pytest.mark.parametrize(
+    ("release", "downloaded", "tier"),
+    [
+        ("0.177.4", [], "standard"),
+        ("0.177.4", [{"slug": "gpt-5.4", "service_tiers": [{"id": "priority"}]}], "priority"),
+        ("0.156.0", [], "priority"),
+    ],
+)
+def test_the_fast_tier_is_not_charged_where_codex_does_not_send_it(
+    tmp_path, release, downloaded, tier
+):
+    text = (CASES / "rollout-codex-fast.jsonl").read_text()
+    text = text.replace("gpt-5.6-sol", "gpt-5.4").replace("0.177.4", release)
+    put(tmp_path / "models_cache.json", {"models": downloaded})
+    found = charges_in(AGENTS["codex"], put(tmp_path / "sessions/rollout-c.jsonl", text))
+    assert [spent.product.tier for spent in found] == [tier, tier]

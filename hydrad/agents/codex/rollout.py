@@ -49,6 +49,7 @@ class Body(Struct, gc=False):
     forked_from_id: str | None = None
     id: Any = None
     model_provider: Name | None = None
+    cli_version: Name | None = None
     thread_settings: ThreadSettings | None = None
     thread_token_usage: TokenUsage | None = None
     error: Any = None
@@ -87,6 +88,7 @@ class RolloutReader(Reader):
 
     def begin(self, path: str) -> None:
         self.limits.note_file(path)
+        self.spending.note_file(path)
 
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         body = row.payload
@@ -126,9 +128,8 @@ class RolloutReader(Reader):
         body = row.payload
         if row.type == "session_meta":
             thread = body.id[:_LONGEST_ID] if isinstance(body.id, str) else None
-            self.spending.begin(
-                row.timestamp, thread, body.model_provider, bool(body.forked_from_id)
-            )
+            release, is_fork = body.cli_version or "", bool(body.forked_from_id)
+            self.spending.begin(row.timestamp, thread, body.model_provider, release, is_fork)
             self.limits.note_start(row.timestamp)
         self.model = body.model or self.model
         return (Setup(self.model, window=self.window, cwd=body.cwd),)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from hydrad.agents.codex.tiers import FAST, omits_fast
 from hydrad.protocol.bounds import Count, Name
 from hydrad.sessions.observations import Observation, Spent
 from hydrad.spend.rates import Product, Usage
@@ -44,15 +45,22 @@ class Spending(Struct, gc=False):
     thread: str = ""
     provider: str = ""
     tier: str = "standard"
+    home: str = ""  # Codex's folder
+    release: str = ""  # the one that started the thread
     has_records: bool = False
     running_sum: int = 0
     copying_until: float | None = None  # in a fork, until it has a response of its own
 
-    def begin(self, time: str, thread: str | None, provider: str | None, is_fork: bool) -> None:
+    def note_file(self, path: str) -> None:
+        self.home = path.rpartition("/sessions/")[0]
+
+    def begin(
+        self, time: str, thread: str | None, provider: str | None, release: str, is_fork: bool
+    ) -> None:
         """Take in a `session_meta` row. Only the first counts: a fork replays its parent's."""
         if self.thread:
             return
-        self.thread, self.provider = thread or "?", provider or ""
+        self.thread, self.provider, self.release = thread or "?", provider or "", release
         if is_fork:
             self.copying_until = (to_seconds(time) or 0) + COPYING
 
@@ -79,5 +87,6 @@ class Spending(Struct, gc=False):
         """Return the charge for one response. `name` tells it from others of the same moment."""
         if not (usage := tokens.split()).tokens:
             return ()
-        product = Product(model or "", self.provider, self.tier)
+        is_omitted = self.tier == FAST and omits_fast(model or "", self.release, self.home)
+        product = Product(model or "", self.provider, "standard" if is_omitted else self.tier)
         return (Spent(time, f"{self.thread} {time} {name}", product, usage),)
