@@ -191,7 +191,11 @@ class SideCalls(Struct, gc=False):
 def is_clients_price(product: Product, price: Price, listed_by_client: str) -> bool:
     """Tell whether the client's total has this product at the price that we charge for it."""
     is_listed = not (price.is_guess or price.is_own or price.is_free)
-    return is_listed and listed_by_client in product.model.lower()
+    model = product.model.lower()
+    # Claude Code's total leaves out the 10% that Bedrock adds for a region.
+    is_on_bedrock = product.provider == "amazon-bedrock" or "anthropic." in model
+    is_regional = is_on_bedrock and "global." not in model
+    return is_listed and listed_by_client in model and not is_regional
 
 
 def compaction_usage(used: int, kept: int | None) -> Usage:

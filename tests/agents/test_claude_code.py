@@ -6,6 +6,9 @@ import time
 
 import pytest
 
+from hydrad.prices.book import PriceBook
+from hydrad.spend.rates import Product
+from hydrad.spend.side_calls import is_clients_price
 from hydrad.system.times import to_text
 from tests.rig.activity import StandIn, answer, api_error, becomes, step
 from tests.rig.home import FIXTURES, eventually
@@ -124,3 +127,9 @@ def test_a_wait_for_a_reset_is_limited_though_the_process_is_busy(daemon):
     assert becomes(daemon, "s", "limited")["resets_at"] == to_text(reset)
     append(path, row("api-request"))
     assert becomes(daemon, "s", "working")["resets_at"] is None
+
+
+@pytest.mark.parametrize(("region", "is_clients"), [("us.", False), ("", False), ("global.", True)])
+def test_only_a_global_id_on_bedrock_has_the_price_in_the_clients_total(region, is_clients):
+    product = Product(f"{region}anthropic.{SONNET}-v1:0")
+    assert is_clients_price(product, PriceBook().price_of(product), "claude") == is_clients
