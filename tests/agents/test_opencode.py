@@ -265,3 +265,15 @@ def test_a_hand_off_keeps_the_flags_and_drops_the_session():
     assert run.without_tools("s", "x").argv == ["opencode", "run", "--model=p/m", "--session=s"]
     with pytest.raises(CannotGovern, match="opencode run"):
         AGENT.launcher.headless(["opencode", "--prompt", "run"])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("OPENCODE_CONFIG", "x/opencode.json"), ("OPENCODE_CONFIG_DIR", "x")]
+)
+def test_settings_that_a_variable_names_can_make_a_model_free(
+    database, monkeypatch, variable, value
+):
+    put(Path.home() / "x/opencode.json", {"provider": {"p": FREE}})
+    monkeypatch.setenv(variable, str(Path.home() / value))
+    database.step("s", 9000, model="p/m")
+    assert pick(records(database)[-1]["spend"], "usd", "unpriced") == (0, 0)

@@ -62,7 +62,7 @@ class Layout(ABC):
 
     folder: str  # under the agent's home
 
-    variables: tuple[str, ...] = ()  # those that `root` reads
+    variables: tuple[str, ...] = ()  # those that say where its files and settings are
 
     def root(self, home: Path) -> Path:
         """Return the folder that holds the agent's files."""

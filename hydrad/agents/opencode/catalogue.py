@@ -1,5 +1,6 @@
 """What OpenCode knows of a model: from the user's settings, and from its copy of models.dev."""
 
+import os
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from hydrad.agents.settings_files import CURRENT_FILES
 from hydrad.agents.shared import free_models
 from hydrad.config import paths
 from hydrad.protocol.bounds import Count
+
+EXTRA_FILE, EXTRA_FOLDER = "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"  # variables; more settings
 
 _FILES = "opencode.json", "opencode.jsonc"
 
@@ -46,8 +49,13 @@ def user_settings(files: SettingsFiles, home: str, cwd: str | None) -> list[Sett
     if cwd:
         top, here = files.repository(cwd) or "/", PurePosixPath(cwd)
         folders = [here, *(above for above in here.parents if above.is_relative_to(top))]
-    places = home, *reversed(folders), *(f"{x}/.opencode" for x in folders)
-    found = f"{home}/config.json", *(f"{x}/{name}" for x in places for name in _FILES)
+    places = [*reversed(folders), *(f"{x}/.opencode" for x in folders)]
+    found = [f"{home}/{name}" for name in ("config.json", *_FILES)]
+    if extra_file := os.environ.get(EXTRA_FILE):
+        found.append(os.path.join(cwd or "/", extra_file))
+    if extra_folder := os.environ.get(EXTRA_FOLDER):
+        places.append(PurePosixPath(cwd or "/", extra_folder))
+    found += [f"{x}/{name}" for x in places for name in _FILES]
     return [layer for path in found if (layer := files.read(path, _settings, comments=True))]
 
 

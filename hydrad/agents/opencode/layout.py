@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hydrad.agents.interface.launching import Floor
 from hydrad.agents.interface.reading import Database
+from hydrad.agents.opencode.catalogue import EXTRA_FILE, EXTRA_FOLDER
 
 FLOOR = Floor("OpenCode", "1.18.33", "may keep no log of its events, which hydrad reads")
 IN_MEMORY = ":memory:"
@@ -42,7 +43,7 @@ class EventLog(Database):
     recent = f"SELECT id {_RECENT}"
     releases = f"SELECT id, CAST(version AS TEXT) {_RECENT}"
     rows = _ROWS
-    variables = "XDG_DATA_HOME", "OPENCODE_DB"
+    variables = "XDG_DATA_HOME", "OPENCODE_DB", EXTRA_FILE, EXTRA_FOLDER
 
     @property
     def file_name(self) -> str:
