@@ -68,6 +68,7 @@ _SPELLINGS = [
         ("openai", "openai"),
     )
 ]
+_THIS_MACHINE = "local", "localhost"  # these say where a server is, but not what it does
 _IDS_OF_ONE_HOST = {
     "accounts/fireworks/": "fireworks",
     "@cf/": "cloudflare",
@@ -87,6 +88,8 @@ def seller_of(provider: str, model: str) -> str:
     seller, model = seller_named(provider), model.strip().lower()
     if seller == LOCAL and model.endswith((":cloud", "-cloud")):
         return "ollama-cloud"  # the local server only passes these on
+    if provider.lower() in _THIS_MACHINE and maker_of(plain_name(model)) in CLOSED_MAKERS:
+        seller = ""  # nobody can run such a model at home, so the server is a proxy to a paid API
     if seller in _HOSTS:
         return seller
     if bedrock_region(model) is not None:

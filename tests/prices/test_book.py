@@ -248,3 +248,10 @@ def test_any_response_costs_a_finite_amount_and_only_a_free_one_nothing(product,
 )
 def test_more_letters_after_a_listed_name_never_keep_its_price(model, more):
     assert (cost(model)[1], cost(model + more)[1]) == ("list", "guess")
+
+
+@pytest.mark.parametrize(
+    ("model", "is_free"), [("claude-sonnet-4-6", False), ("gpt-5.5", False), ("gpt-oss-20b", True)]
+)
+def test_a_provider_called_local_is_a_proxy_if_it_offers_a_closed_model(model, is_free):
+    assert PriceBook().price_of(Product(model, "local")).is_free == is_free
