@@ -19,7 +19,7 @@ from msgspec.msgpack import Decoder
 from hydrad import agents
 from hydrad.agents import formats
 from hydrad.agents.interface.agent import Agent
-from hydrad.agents.interface.reading import Parsed
+from hydrad.agents.interface.reading import Parsed, Reader
 from hydrad.agents.interface.seen import SeenIds, SeenOnce
 from hydrad.cli.render.events import event_line
 from hydrad.errors import HydradError
@@ -42,7 +42,8 @@ from hydrad.system.files import as_text, head
 
 ZSTD = b"\x28\xb5\x2f\xfd"  # some clients compress the transcripts that they archive
 
-Chunk = tuple[int, Parsed, str]  # its size, what it says, and the reader's `old_release` by then
+# Its size and what it says; then the reader's `old_release`, and whether it finds no usage.
+Chunk = tuple[int, Parsed, str, bool]
 
 _ENCODER = Encoder()  # encodes a batch into one buffer, where orjson takes a page a line
 
@@ -71,8 +72,8 @@ class Playback:
                     from hydrad.cli.pool import in_pool
 
                     chunks = stack.enter_context(in_pool([(1, chunks)], Decoder(Chunk)))
-                for size, rows, old_release in chunks:
-                    replayed.old_release = old_release
+                for size, rows, old_release, is_unreadable in chunks:
+                    replayed.note_format(old_release, is_unreadable)
                     yield Piece(size, replayed.play(rows))
         except OSError as error:
             yield Piece(error=os.fsencode(f"{file}: {error.strerror}"))
@@ -102,7 +103,11 @@ def _open(stack: ExitStack, path: str, playback: Playback) -> tuple["_Replay", I
         return replayed, _batches(agent, os.path.realpath(file.name))
     reader = agent.reader(subagent=who.parent is not None)
     chunks = source.read_all(path, file.fileno(), reader, SeenOnce())
-    return replayed, ((size, rows, reader.old_release) for size, rows in chunks)
+    return replayed, (_chunk(size, rows, reader) for size, rows in chunks)
+
+
+def _chunk(size: int, rows: Parsed, reader: Reader) -> Chunk:
+    return size, rows, reader.old_release, formats.is_unreadable(reader)
 
 
 def _batches(agent: Agent, path: str) -> Iterator[Chunk]:
@@ -113,7 +118,7 @@ def _batches(agent: Agent, path: str) -> Iterator[Chunk]:
             batch = source.read(path, cursor, reader, SeenIds())
         except Replaced:
             raise OSError(0, "a session was deleted meanwhile; try again") from None
-        yield min(CHUNK, left), batch.rows, reader.old_release
+        yield _chunk(min(CHUNK, left), batch.rows, reader)
         if batch.read_to_end:
             return
         left = max(left - CHUNK, 0)
@@ -132,7 +137,10 @@ class _Replay:
         self._family = Family(agent, playback.pipeline)
         self._charges: dict[str, Charge] = {}  # by key
         self._skipped = self._first_skipped = 0
-        self.old_release = ""
+        self._old_release, self._is_unreadable = "", False
+
+    def note_format(self, old_release: str, is_unreadable: bool) -> None:
+        self._old_release, self._is_unreadable = old_release, is_unreadable
 
     def play(self, parsed: Parsed) -> bytes:
         events: list[Message] = []
@@ -169,16 +177,23 @@ class _Replay:
 
     def finish(self, file: str) -> Iterator[Piece]:
         measured = [session for session, _ in self._sessions.values() if session.used is not None]
-        if self._skipped and measured:  # otherwise it is more likely another program's file
+        # With no model call and no header that we know, it is more likely another program's file.
+        is_new_format = self._is_unreadable and (measured or self._is_recognised())
+        if self._skipped and measured and not is_new_format:
             damage = f"{self._skipped} damaged line(s), the first at line {self._first_skipped}"
             yield Piece(notice=os.fsencode(f"{file}: skipped {damage}"))
-        if self.old_release:
-            yield Piece(notice=os.fsencode(formats.describe(file, self.old_release)))
+        if self._old_release or is_new_format:
+            release = self._old_release or formats.unknown_release(self._agent, self._path)
+            yield Piece(notice=os.fsencode(formats.describe(file, release)))
         elif not measured:
             notice = f"{file}: no model call of an agent that hydrad knows is in it"
             yield Piece(notice=os.fsencode(notice))
         if not self._as_json:
             yield Piece(output=self._playback.lines(map(_summary, measured)))
+
+    def _is_recognised(self) -> bool:
+        """Return whether the file shows whose it is. The default agent is given any other file."""
+        return self._agent is not agents.DEFAULT or bool(formats.version_in(self._path))
 
     def _record(self, session: Session, read: Charge) -> None:
         """Add a charge to its session's spend, unless it is there already or is another file's."""

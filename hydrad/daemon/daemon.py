@@ -253,8 +253,8 @@ class Daemon:
 
     def _health(self, now: Now) -> HealthRecord:
         engine, health = self.engine, self.engine.health
-        readers = {stream.path: stream.reader for stream in engine.streams}
-        problems = health.problems + formats.problems(readers)
+        streams = list(engine.streams)
+        problems = health.problems + formats.problems(streams)
         runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
         return {
             "ok": not problems,
@@ -263,7 +263,7 @@ class Daemon:
             "incidents": {str(code): count for code, count in health.incidents.items()},
             "skipped_lines": health.skipped_lines,
             "last_skipped": health.last_skipped,
-            "unreadable_transcripts": len(formats.unreadable(readers)),
+            "unreadable_transcripts": len(formats.unreadable(streams)),
             "unlogged_events": engine.log.unlogged,
             "catching_up": engine.streams.behind,
             "subscribers": len(self.hub),

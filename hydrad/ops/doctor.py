@@ -26,7 +26,7 @@ INOTIFY_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 
 _NOTHING_TO_DO = "daemon", "check `hydrad status`; what was lost cannot be had back"
 _FIXES = {
-    "format_changed": ("transcripts", "upgrade hydrad; until then these sessions raise no events"),
+    "format_changed": ("transcripts", "use the tested release; these sessions are not counted"),
     "old_client": ("transcripts", "update that client; docs/agents.md names the oldest releases"),
     **dict.fromkeys(("log_gap", "log_unreadable", "store_lost", "entry_lost"), _NOTHING_TO_DO),
 }
@@ -172,7 +172,8 @@ def _windows(status: Status) -> Iterator[Finding]:
 
 def _transcripts(status: Status) -> Iterator[Finding]:
     health = status["health"]
-    if skipped := health["skipped_lines"]:
+    skipped = health["skipped_lines"]
+    if skipped and not health["unreadable_transcripts"]:  # rows of another format are skipped too
         text = f"{skipped:,} damaged line(s) skipped, the last at {health['last_skipped']}"
         yield Finding("note", "transcripts", f"{text}; a crash leaves one or two")
     if not (health["unreadable_transcripts"] or skipped or "old_client" in health["problem_codes"]):

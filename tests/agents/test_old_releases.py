@@ -10,7 +10,7 @@ from hydrad.agents import AGENTS
 from hydrad.system.times import to_text
 from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.replay import charges_in, last_record
-from tests.rig.transcripts import lines
+from tests.rig.transcripts import call, lines
 
 SESSION = "00000000-0000-4000-8000-000000000001"
 DOCUMENT = FIXTURES / "cases/gemini-one-document.json"
@@ -69,3 +69,18 @@ def test_a_document_is_followed_as_it_is_replaced_and_then_converted_to_lines(da
 def test_a_document_on_one_line_is_read_too(tmp_path):
     path = put(tmp_path / "chat", json.loads(DOCUMENT.read_text()))
     assert last_record(path)["spend"]["tokens"] == 9040
+
+
+@pytest.mark.parametrize("usage", [{"prompt_tokens": 5}, {"input_tokens": {"text": 5}}])
+@pytest.mark.parametrize("readable", [0, 1])
+def test_a_newer_release_that_cannot_be_followed_is_named_too(daemon, usage, readable):
+    rows = [call(50_000) | {"version": "9.1.0"} for _ in range(readable + 3)]
+    for row in rows[readable:]:
+        row["message"]["usage"] = usage
+    path = put(daemon.projects / "p/s.jsonl", lines(*rows))
+    problems = eventually(lambda: daemon.health()["problems"])
+    replayed, doctor = daemon.run("hydrad", "replay", path), daemon.run("hydrad", "doctor")
+    for told in replayed.stderr, problems[0], doctor.stdout:
+        assert "Claude Code 9.1.0" in told
+        assert "damaged" not in told
+        assert "upgrade hydrad" not in told
