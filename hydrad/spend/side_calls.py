@@ -8,10 +8,13 @@ the same prices as we do. If it does not, the estimates stay.
 Times here are RFC 3339 text, which sorts in order of time.
 """
 
+from zlib import crc32
+
 from msgspec import Struct
 
 from hydrad.spend.charges import NANODOLLARS, Charge
 from hydrad.spend.rates import Price, Product, Usage
+from hydrad.system.structs import fast_assignment
 
 USUAL_SUMMARY = 4000  # tokens that a compaction writes
 REMEMBERED_PROMPTS = 16
@@ -54,6 +57,7 @@ class Fork(Struct, frozen=True, gc=False):
     estimated: float  # counts for its side calls unless the parent's total is found
 
 
+@fast_assignment
 class SideCalls(Struct, gc=False):
     """What is known of a main session's side calls, at one point in its transcript."""
 
@@ -62,8 +66,8 @@ class SideCalls(Struct, gc=False):
     # The session's own rows.
     rows_usd: float = 0.0
     first_row_at: str = ""
-    first_key: str = ""
-    latest_rows: dict[str, float] = {}  # the dollars of each, by its charge's key
+    first_key: str = ""  # kept whole, as it is part of each correction's key
+    latest_rows: dict[int, int] = {}  # the nanodollars of each, by a checksum of its charge's key
     prompts: list[tuple[str, float]] = []  # the latest, each with `rows_usd` at its time
     copied_at: str | None = None  # the time of the latest row that a fork copied
     copied_from: str = ""  # the session that paid for that row, where the row says
@@ -92,9 +96,9 @@ class SideCalls(Struct, gc=False):
         self.has_clients_prices &= is_clients_price(product, price, self.listed_by_client)
 
     def note_response(self, charge: Charge, time: str) -> None:
-        usd, latest = charge.nanodollars / NANODOLLARS, self.latest_rows
-        self.rows_usd += usd - latest.get(charge.key, 0.0)
-        latest[charge.key] = usd
+        digest, latest = crc32(charge.key.encode()), self.latest_rows
+        self.rows_usd += charge.nanodollars / NANODOLLARS - latest.get(digest, 0) / NANODOLLARS
+        latest[digest] = charge.nanodollars
         if len(latest) > REMEMBERED_RESPONSES:
             del latest[next(iter(latest))]
         if not self.first_row_at:

@@ -1,6 +1,7 @@
 """What Claude Code's responses cost: each one once, and none that a fork copied."""
 
 from collections.abc import Sequence
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ from hydrad.agents.claude_code.rows import Message, Row, RowUsage
 from hydrad.agents.interface.seen import SeenIds
 from hydrad.sessions.observations import Copied, Observation, Spent, Stated
 from hydrad.spend.rates import Product, Usage
+from hydrad.system.structs import fast_assignment
 from hydrad.system.times import to_text
 
 OPEN_RESPONSES = 16  # in old main files, the rows of parallel subagents alternate
@@ -19,10 +21,11 @@ _PROVIDERS = {"msg_bdrk_": "amazon-bedrock", "msg_vrtx_": "google-vertex"}  # by
 _DISCOUNTED_TIERS = "batch", "flex"
 
 
+@fast_assignment
 class Spending(Struct, gc=False):
-    # For each of the latest responses: its key, and its output so far. A later row of one may
-    # have more. None for a response that is not this session's.
-    responses: dict[str, tuple[str, int] | None] = {}
+    # For each of the latest responses, by the digest of its name: what its key adds to that name,
+    # and its output so far, as a later row may have more. None if it is not this session's.
+    responses: dict[int, tuple[str, int] | None] = {}
     opened_at: str | None = None  # when its first prompt was queued; older rows are a fork's copies
     forked_agent: bool = False  # its next response is its parent's, once more
     parent_file: str | None = None  # of a side call's file, which repeats the rows of this one
@@ -46,28 +49,30 @@ class Spending(Struct, gc=False):
         """Prepare to skip the next response, which a forked subagent copies from its parent."""
         self.forked_agent = True
 
-    def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> Sequence[Observation]:
+    def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> list[Observation]:
         """Return what a new row with token counts adds to the session's spend."""
         time, told = row.timestamp or "", message.usage or RowUsage()
         name = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
-        if name not in self.responses:
+        digest = used << 32 | crc32(name.encode())  # a clash needs the same size and checksum
+        if digest not in self.responses:
             if self.is_copy(row):
-                return (copied(row),)
+                return [copied(row)]
             if len(self.responses) == OPEN_RESPONSES:
                 del self.responses[next(iter(self.responses))]
             is_repeat = self.forked_agent or not seen.add(name)
             if is_repeat or (self.parent_file and side_files.has_row(self.parent_file, row.uuid)):
-                self.forked_agent, self.responses[name] = False, None
-                return ()
-            self.opened_at, key = "", name if row.request_id else f"{name} {time}"
-        elif (earlier := self.responses[name]) and (told.output_tokens or 0) > earlier[1]:
-            key = earlier[0]
+                self.forked_agent, self.responses[digest] = False, None
+                return []
+            self.opened_at, suffix = "", "" if row.request_id else f" {time}"
+        elif (earlier := self.responses[digest]) and (told.output_tokens or 0) > earlier[1]:
+            suffix = earlier[0]
         else:
-            return ()
-        usage = _usage(told)
-        self.responses[name] = key, usage.output
-        advised = _advisors(time, key, told.iterations) if told.iterations else ()
-        return *advised, Spent(time, key, _product(row, message, told), usage)
+            return []
+        key, usage = name + suffix, _usage(told)
+        self.responses[digest] = suffix, usage.output
+        found = _advisors(time, key, told.iterations) if told.iterations else []
+        found.append(Spent(time, key, _product(row, message, told), usage))
+        return found
 
     def is_copy(self, row: Row) -> bool:
         is_older = "" < (row.timestamp or "") < (self.opened_at or "")
@@ -109,24 +114,25 @@ def stated_total(row: Row) -> Sequence[Observation]:
     return (Stated(row.total_cost_usd, began, row.total_duration / 1000, models=models),)
 
 
-def _advisors(time: str, key: str, calls: list[RowUsage]) -> list[Spent]:
+def _advisors(time: str, key: str, calls: list[RowUsage]) -> list[Observation]:
     """Return the calls to another model that were made inside the response `key`."""
-    advisors = (call for call in calls if call.type == "advisor_message")
-    return [
-        Spent(time, f"{key} advisor {number}", Product(call.model or ""), _usage(call))
-        for number, call in enumerate(advisors)
-    ]
+    found: list[Observation] = []
+    for call in calls:
+        if call.type == "advisor_message":
+            own_key = f"{key} advisor {len(found)}"
+            found.append(Spent(time, own_key, Product(call.model or ""), _usage(call)))
+    return found
 
 
 def _usage(told: RowUsage) -> Usage:
     written = told.cache_creation_input_tokens or 0
-    for_an_hour = told.cache_creation and told.cache_creation.ephemeral_1h_input_tokens
+    for_an_hour = (told.cache_creation and told.cache_creation.ephemeral_1h_input_tokens) or 0
     searches = told.server_tool_use and told.server_tool_use.web_search_requests
     return Usage(
         told.input_tokens or 0,
         written,
         told.cache_read_input_tokens or 0,
         told.output_tokens or 0,
-        min(for_an_hour or 0, written),
+        for_an_hour if for_an_hour < written else written,
         searches or 0,
     )
