@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import click
 from msgspec import Struct
@@ -160,15 +160,15 @@ class _Replay:
             if session.pct is None:
                 continue
             if as_json:
-                event = cast(Message, session.record())
-                event["type"], event["time"], event["line"] = (
-                    "observation",
-                    session.updated_at,
-                    line,
-                )
+                event: Message = session.record()  # type: ignore[assignment]
+                event["type"] = "observation"
+                event["time"] = session.updated_at
+                event["line"] = line
                 events.append(event)
-            elif session.activity.name not in NEEDS_A_PERSON:  # every turn's would drown the rest
-                life.skip_activity(session.activity.name)
+            else:
+                activity = session.activity.name
+                if activity != life.announced_activity and activity not in NEEDS_A_PERSON:
+                    life.skip_activity(activity)  # every turn's would drown the rest
             for event in life.changed(session, change, now):
                 events.append(event | {"time": session.updated_at, "line": line})
         if as_json:

@@ -47,7 +47,9 @@ RELEASE_RISK = 0.2
 
 def percentage(used: int, window: int) -> int:
     """Rounded half up, as the clients do; `round` would go to even."""
-    return min((200 * used + window) // (2 * window), 100) if window > 0 < used else 0
+    if used <= 0 or window <= 0:
+        return 0
+    return (200 * used + window) // (2 * window) if used < window else 100
 
 
 def mode_for(pct: int) -> Mode:

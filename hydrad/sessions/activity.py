@@ -14,6 +14,7 @@ from hydrad.protocol.records import ActivityName
 from hydrad.sessions.approvals import Approvals
 from hydrad.sessions.loops import LOOPING_AT, Loops
 from hydrad.sessions.observations import Tool, Turn, TurnState
+from hydrad.system.structs import fast_assignment
 from hydrad.system.times import Now, to_seconds, to_text
 
 ROW_LAG = 0.5  # a process is at rest before the row that says why has reached the disk
@@ -31,6 +32,7 @@ _TURN_AFTER: dict[HookKind, TurnState] = {
 }
 
 
+@fast_assignment
 class Activity(Struct, gc=False):
     name: ActivityName | None = None  # None where only levels are known
     since: str | None = None

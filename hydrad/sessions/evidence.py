@@ -18,6 +18,7 @@ from hydrad.sessions.clues import (
     Size,
     SizeKind,
 )
+from hydrad.system.structs import fast_assignment
 
 LONG_SUFFIX = "[1m]"
 MAX_CLUES = 32
@@ -40,6 +41,7 @@ def normalise(model: str) -> tuple[str, bool]:
     return _RELEASE_SUFFIX.sub("", bare, count=1).replace(".", "-"), name.endswith(LONG_SUFFIX)
 
 
+@fast_assignment
 class Evidence(Struct, gc=False):
     model: str | None = None  # the one that last answered; `named` is the one that sets the window
     version: str | None = None

@@ -3,6 +3,9 @@
 What is on disk but not yet in a call is *pending*, and gives `next_used`. The *reach* is the median
 of what three calls add on top of that. The risk is one half where the reach equals the headroom,
 and has a heavy tail beyond. docs/forecast.md has the method and the measurements.
+
+This code runs on every row of every transcript. It writes `2.0` beside a float, and `if` rather
+than `min` or `max`, because CPython does those several times as fast.
 """
 
 from math import ceil
@@ -13,6 +16,7 @@ from hydrad.context.mode import EMERGENCY_PCT
 from hydrad.protocol.records import Forecast
 from hydrad.sessions.coefficients import Coefficients
 from hydrad.sessions.observations import Call, Input, Output, Text
+from hydrad.system.structs import fast_assignment
 from hydrad.system.times import to_seconds
 
 LINE = (EMERGENCY_PCT - 0.5) / 100  # percentages round half up
@@ -27,7 +31,7 @@ _FRAME_BYTES = 35  # around each result or attachment
 _IMAGE_BYTES = 4000  # as dear as this much text
 _ANSWER_BYTES_PER_TOKEN = 3.5
 _TOOL_CALL_BYTES_PER_TOKEN = 3.0
-_TOOL_CALL_TOKENS = 60
+_TOOL_CALL_TOKENS = 60.0
 _TELLING_BYTES = 1000  # less than this says more about the overhead than about the tokenizer
 
 # What is assumed of a new session's growth.
@@ -38,6 +42,7 @@ _UNEVEN_JITTER = 0.4
 _IDLE_SECONDS = 300.0
 
 
+@fast_assignment
 class Forecaster(Struct, gc=False):
     """One session's forecast. Its fields are its whole state."""
 
@@ -86,13 +91,13 @@ class Forecaster(Struct, gc=False):
             self.output_guess += block.size / _TOOL_CALL_BYTES_PER_TOKEN + _TOOL_CALL_TOKENS
         else:
             self.output_guess += block.size / _ANSWER_BYTES_PER_TOKEN
-        guess = self.output_guess
+        guess, tokens = self.output_guess, float(block.tokens)
         # A count far under the text's size is a placeholder.
-        self.output_tokens = float(block.tokens) if 2 * block.tokens > guess else guess
+        self.output_tokens = tokens if 2.0 * tokens > guess else guess
         self.stage = TURN_ENDED if block.ends_turn else RESPONDING
 
     def input(self, item: Input) -> None:
-        size = int(item.size * _DENSITY[item.text]) + item.images * _IMAGE_BYTES
+        size = int(_DENSITY[item.text] * item.size) + item.images * _IMAGE_BYTES
         if not item.prompt:
             size += _FRAME_BYTES
         self.input_bytes += size
@@ -119,15 +124,12 @@ class Forecaster(Struct, gc=False):
         return self.samples > 0 and self.jitter > _UNEVEN_JITTER
 
     def forecast(self, line: float) -> Forecast:
-        """`line` is the context to warn of, in tokens.
-
-        Runs on every row of every transcript, hence no helpers, `min` or `max`.
-        """
+        """Forecast the next calls. `line` is the context to warn of, in tokens."""
         pending = self.output_tokens + self.input_bytes / self.bytes_per_token + self.overhead
         next_used = self.used + int(pending)
         headroom = line - next_used
         calls: int | None
-        if headroom <= 0:
+        if headroom <= 0.0:
             risk, calls = CEILING, 1 if self.used < line else 0
         else:
             fit = self.coefficients
@@ -139,17 +141,17 @@ class Forecaster(Struct, gc=False):
             # Real bursts die down, and the fit expects that. A climb that stays even is believed.
             drift, steady = self.drift, self.steady
             if steady:
-                climb = 3 * steady - pending if pending < steady else 2 * steady
+                climb = 3.0 * steady - pending if pending < steady else 2.0 * steady
                 reach = climb if climb > reach else reach
-            risk = CEILING / (1 + (headroom / reach) ** fit.steepness)
+            risk = CEILING / (1.0 + (headroom / reach) ** fit.steepness)
             if not self.samples:
                 calls = None
             elif headroom > reach:
                 calls = 3 + ceil((headroom - reach) / (steady if steady > drift else drift))
             elif self.stage < ANSWERED:
-                calls = ceil(3 * headroom / reach)
+                calls = ceil(3.0 * headroom / reach)
             else:
-                calls = 1 + ceil(2 * headroom / reach)
+                calls = 1 + ceil(2.0 * headroom / reach)
         pace = self.pace
         seconds = None if calls is None or pace is None else ceil(calls * pace)
         return {"next_used": next_used, "risk": risk, "calls_left": calls, "seconds_left": seconds}
@@ -167,20 +169,22 @@ class Forecaster(Struct, gc=False):
         expected = size / self.bytes_per_token
         error = growth - self.output_tokens - expected - self.overhead
         if size > _TELLING_BYTES:
-            weight = min(size, 5000)
-            self.bytes_weighed = min(self.bytes_weighed + weight, 30_000)
-            share = max(-0.3, min(error / expected, 0.3))
-            learnt = self.bytes_per_token / (1 + share * weight / self.bytes_weighed)
-            self.bytes_per_token = max(1.0, min(learnt, 8.0))
+            weight = size if size < 5000 else 5000
+            weighed = self.bytes_weighed + weight
+            self.bytes_weighed = weighed if weighed < 30_000 else 30_000
+            share = _clamp(error / expected, -0.3, 0.3)
+            learnt = self.bytes_per_token / (1.0 + share * weight / self.bytes_weighed)
+            self.bytes_per_token = _clamp(learnt, 1.0, 8.0)
         else:  # a running median: a step towards the sample, however far off that is
-            step = 4 + self.overhead / 10
-            self.overhead += min(step, error) if error > 0 else max(-step, error, -self.overhead)
+            step = 4.0 + self.overhead / 10.0
+            overhead = self.overhead + _clamp(error, -step, step)
+            self.overhead = overhead if overhead > 0.0 else 0.0
 
     def _learn_growth(self, growth: int) -> None:
         if latest := self.latest:
-            change = 1 - (growth / latest if growth < latest else latest / growth)
-            self.jitter = jitter = (self.jitter + change) / 2
-            self.steady = growth * (1 - (3 * jitter) ** 2) if 3 * jitter < 1 else 0.0
+            change = 1.0 - (growth / latest if growth < latest else latest / growth)
+            self.jitter = jitter = (self.jitter + change) / 2.0
+            self.steady = growth * (1.0 - (3.0 * jitter) ** 2.0) if 3.0 * jitter < 1.0 else 0.0
         self.latest = growth
         self.samples += 1
         self.typical *= ((growth + OFFSET) / self.typical) ** 0.2
@@ -188,17 +192,22 @@ class Forecaster(Struct, gc=False):
     def _learn_drift(self, change: int) -> None:
         """Falls count too: some clients drop old reasoning or search results as they go."""
         drift = self.drift or self.coefficients.usual_growth
-        bound = 5 * drift
-        step = bound if change > bound else change if change > -bound else -bound
+        step = _clamp(float(change), -5.0 * drift, 5.0 * drift)
         count = self.samples + 15  # a session's first calls say little about the long run
         drift += (step - drift) / (count if count < 200 else 200)
-        self.drift = drift if drift > 1 else 1.0  # it is a divisor
+        self.drift = drift if drift > 1.0 else 1.0  # it is a divisor
 
     def _learn_pace(self, now: float | None) -> None:
         """A prompt restarts the clock, so the wait for a person is left out."""
         since, self.busy_since = self.busy_since, now
-        if now is None or since is None or not 0 < (step := now - since) < _IDLE_SECONDS:
+        if now is None or since is None or not 0.0 < (step := now - since) < _IDLE_SECONDS:
             return
         # A short wait at a permission dialog looks like a slow tool, so one step counts for little.
         pace = self.pace or step
-        self.pace = pace + (min(step, 4 * pace) - pace) / 10
+        self.pace = pace + (_clamp(step, 0.0, 4.0 * pace) - pace) / 10.0
+
+
+def _clamp(value: float, lowest: float, highest: float) -> float:
+    if value < lowest:
+        return lowest
+    return highest if value > highest else value

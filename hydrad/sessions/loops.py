@@ -2,10 +2,13 @@
 
 from msgspec import Struct
 
+from hydrad.system.structs import fast_assignment
+
 LONGEST_CYCLE = 4  # tool calls
 LOOPING_AT = 4  # times running
 
 
+@fast_assignment
 class Loops(Struct, gc=False):
     recent: list[int] = []  # the latest calls, each with its result; the newest is first
     # For each length of cycle, how many calls running have equalled the one that far back.

@@ -32,9 +32,11 @@ from hydrad.spend.charges import Charge, priced
 from hydrad.spend.pricing import PriceOf
 from hydrad.spend.rates import Product
 from hydrad.spend.side_calls import ClientTotal, compaction_usage
+from hydrad.system.structs import fast_assignment
 from hydrad.system.times import Now, to_seconds
 
 
+@fast_assignment
 class Change(Struct, gc=False):
     """What one row did, beyond moving its session's figures."""
 

@@ -28,6 +28,7 @@ from hydrad.sessions.status_line import Agreement
 from hydrad.spend.rates import Product
 from hydrad.spend.side_calls import SideCalls
 from hydrad.spend.totals import Totals
+from hydrad.system.structs import fast_assignment
 
 # After a compaction the context is the fixed preamble plus a summary. Typical sizes:
 LARGEST_PREAMBLE = 30_000
@@ -36,6 +37,7 @@ SUMMARY = 12_000
 _HORIZON = int(RISK_HORIZON)
 
 
+@fast_assignment
 class Session(Struct, gc=False):
     id: str
     agent: str

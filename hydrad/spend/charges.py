@@ -73,7 +73,9 @@ def priced(
 ) -> Charge:
     """Make a charge for a response or an estimate, at the prices that `price_of` gives."""
     cost = cost_of(price_of(product), usage, at, stated_usd)
-    nanodollars = min(round(cost.usd * NANODOLLARS), LARGEST)
+    nanodollars = round(cost.usd * NANODOLLARS)
+    if nanodollars > LARGEST:
+        nanodollars = LARGEST
     if kind == "estimate" and cost.basis == "guess":
         nanodollars = 0  # a guessed size at a guessed price is worth nothing
     return Charge(key, at, session, kind, product, usage, stated_usd, nanodollars, cost.basis)

@@ -81,12 +81,12 @@ class Price(Struct, frozen=True, gc=False, array_like=True):
                     break
         size = usage.input + usage.cache_write + usage.cache_read
         rates = tariff.tiers[bisect_left(tariff.starts, size)]
-        return usage.searches * rates.search + self.surcharge * 1e-6 * (
-            usage.input * rates.input
-            + (usage.cache_write - usage.cache_write_1h) * rates.cache_write
-            + usage.cache_write_1h * rates.cache_write_1h
-            + usage.cache_read * rates.cache_read
-            + usage.output * rates.output
+        return rates.search * usage.searches + self.surcharge * 1e-6 * (
+            rates.input * usage.input
+            + rates.cache_write * (usage.cache_write - usage.cache_write_1h)
+            + rates.cache_write_1h * usage.cache_write_1h
+            + rates.cache_read * usage.cache_read
+            + rates.output * usage.output
         )
 
 

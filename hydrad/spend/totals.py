@@ -8,8 +8,10 @@ from hydrad.protocol.records import SpendRecord
 from hydrad.spend.charges import NANODOLLARS, Charge, revised
 from hydrad.spend.pricing import Basis
 from hydrad.spend.rates import Product, Usage
+from hydrad.system.structs import fast_assignment
 
 
+@fast_assignment
 class Totals(Struct, gc=False):
     input: int = 0
     cache_write: int = 0

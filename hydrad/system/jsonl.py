@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -39,8 +38,11 @@ def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
 
 def readable(decoder: msgspec.json.Decoder[T], lines: Iterable[bytes]) -> Iterator[T]:
     for line in lines:
-        with suppress(*UNREADABLE):
-            yield decode(decoder, line)
+        try:
+            row = decode(decoder, line)
+        except UNREADABLE:
+            continue
+        yield row
 
 
 def without_comments(data: bytes) -> bytes:

@@ -17,7 +17,14 @@ class _Owner(Struct, rename="camel"):
     session_id: Name
 
 
-_OWNER = Decoder(_Owner)
+class _OwnRow(Struct, rename="camel"):
+    """Fields that no other client's rows have together."""
+
+    user_type: str
+    is_sidechain: bool
+
+
+_OWNER, _OWN_ROW = Decoder(_Owner), Decoder(_OwnRow)
 _NO_TRANSCRIPTS = "journal.jsonl", "audit.jsonl"  # a workflow's, and Cowork's
 
 
@@ -26,6 +33,9 @@ class Projects(Lines):
 
     def matches(self, file_name: str) -> bool:
         return file_name.endswith(".jsonl") and file_name not in _NO_TRANSCRIPTS
+
+    def wrote(self, head: Iterable[bytes]) -> bool:
+        return any(jsonl.readable(_OWN_ROW, head))
 
     def owner(self, path: str, head: Iterable[bytes]) -> Identity | None:
         file = PurePosixPath(path)

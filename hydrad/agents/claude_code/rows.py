@@ -97,15 +97,18 @@ class Decision(Struct, gc=False):
 
 
 class Row(Struct, gc=False, rename="camel"):
+    # The usual fields come first and in the client's order, in which msgspec finds them soonest.
+    is_sidechain: bool | None = None
+    message: Message | str | None = None
+    request_id: str | None = None
     type: str = ""
-    subtype: str | None = None
     uuid: str | None = None
     timestamp: Name | None = None
-    is_sidechain: bool | None = None
     cwd: PathText | None = None
+    session_id: str | None = None
     version: Name | None = None
+    subtype: str | None = None
     requested_model: Name | None = None
-    message: Message | str | None = None
     attachment: Attachment | None = None
     rendered: list[Rendered] | str | None = None
     compact_metadata: CompactMetadata | None = None
@@ -120,8 +123,6 @@ class Row(Struct, gc=False, rename="camel"):
     retry_in_ms: float | None = None
     quota_limits: QuotaLimits | None = None
     pending_background_agent_count: Count | None = None
-    session_id: str | None = None
-    request_id: str | None = None
     request_session_id: Name | None = None
     forked_from: Raw = Raw()
     total_cost_usd: Dollars | None = field(default=None, name="totalCostUSD")

@@ -28,6 +28,7 @@ from hydrad.sessions.observations import (
     Tool,
     Turn,
 )
+from hydrad.system.structs import fast_assignment
 
 _OWN_CALLS = "message", "fallback_message"  # an advisor's iteration has a context of its own
 _A_STEP = Steps(1)
@@ -40,6 +41,7 @@ _RESULT_TEXT: dict[str | None, Text] = {
 }
 
 
+@fast_assignment
 class TranscriptReader(Reader):
     decoder: ClassVar[Decoder[Any]] = Decoder(Row)
 
@@ -81,8 +83,9 @@ class TranscriptReader(Reader):
         if not isinstance(message, Message) or message.model == "<synthetic>":
             return NOTHING
         usage = message.usage or RowUsage()
-        if usage.iterations:
-            usage = next((i for i in reversed(usage.iterations) if i.type in _OWN_CALLS), usage)
+        for iteration in usage.iterations or ():
+            if iteration.type in _OWN_CALLS:  # the last of these has the response's context
+                usage = iteration
         used = (
             (usage.input_tokens or 0)
             + (usage.cache_creation_input_tokens or 0)
@@ -93,7 +96,7 @@ class TranscriptReader(Reader):
             return (copied(row),) if self.spending.is_copy(row) else NOTHING
         if not _is_new(row, seen):
             return NOTHING
-        found = [*self.spending.read(row, message, used, seen)]
+        found = self.spending.read(row, message, used, seen)
         if row.is_sidechain and not self.subagent:
             return found
         time = row.timestamp or ""

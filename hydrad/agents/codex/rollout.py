@@ -24,6 +24,7 @@ from hydrad.sessions.observations import (
     Steps,
     Turn,
 )
+from hydrad.system.structs import fast_assignment
 
 # A web search runs on the server, and the rollout omits what it found. This much is usual.
 _SEARCH_BYTES = 15_000
@@ -73,6 +74,7 @@ class Row(Struct, gc=False):
     payload: Body = field(default_factory=Body)
 
 
+@fast_assignment
 class RolloutReader(Reader):
     decoder: ClassVar[Decoder[Any]] = Decoder(Row)
 

@@ -24,7 +24,8 @@ _TEXT = Decoder(str)
 def measure(content: Raw) -> tuple[int, int]:
     """Bytes of text as JSON spells it, and images, in a string or a list of parts."""
     if not content or memoryview(content)[0] != _BRACKET:
-        return max(len(content) - 2, 0), 0
+        size = len(content) - 2  # without its quotes
+        return size if size > 0 else 0, 0
     try:
         parts = _PARTS.decode(content)
     except jsonl.UNREADABLE:
