@@ -15,6 +15,7 @@ import pytest
 
 from tests.bench import (
     activity,
+    charges,
     commands,
     database,
     fleet,
@@ -48,6 +49,7 @@ SECTIONS = {
     "steps": hooks.steps,
     "runs": hooks.many_runs,
     "history": hooks.stored_runs,
+    "charges": charges.beside_a_million,
 }
 TABLES = {"commands": commands.main, "fleet": fleet.main}
 

@@ -77,7 +77,8 @@ def stored_runs(_transcripts):
         home.stop()
         history = home.state / "runs.jsonl"
         events = list(map(json.loads, history.read_bytes().splitlines()))
-        history.unlink()
+        for path in history, *home.state.glob("state.db*"):  # it is rebuilt from the history
+            path.unlink()
         for number in reversed(range(RUNS)):
             at = to_text(time.time() - 60 - number // 20 * 86_400)
             append(history, *(encode(e | {"run": f"r{number}", "time": at}) for e in events))
