@@ -17,7 +17,7 @@ from hydrad.daemon.hooks.gate import Gate
 from hydrad.daemon.reading.reader import Reader
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.watchdog import Watchdog
-from hydrad.daemon.saving.recovery import recover
+from hydrad.daemon.saving.recovery import recover, restore_history
 from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.settings import LiveSettings
 from hydrad.daemon.slices import in_slices
@@ -58,7 +58,7 @@ class Daemon:
         self._prices_changed = anyio.Event()
         self._started_at = self._saved_at = self._pruned_at = now.steady
         self._apply_settings(now)
-        self._is_store_whole = recover(engine, now)
+        self._needs_refill = not recover(engine, now)
         self._repairs_handled = 0
 
     async def start(self) -> None:
@@ -150,7 +150,7 @@ class Daemon:
             "epoch": engine.log.epoch,
             "seq": engine.log.seq,
             "sessions": engine.sessions.records(wanted),
-            "models": list(engine.models.records.values()),
+            "models": engine.models.records(),
             "runs": list(filter(wanted._replace(session=None).covers, runs)),
             "quota": engine.quotas.records(now),
             "health": self._health(now),
@@ -224,13 +224,15 @@ class Daemon:
         """Write again what is in memory, if the store lacks part of it or has been damaged."""
         engine = self.engine
         if engine.store.repairs > self._repairs_handled:
-            self._repairs_handled, self._is_store_whole = engine.store.repairs, False
-            engine.recount(now)
+            self._repairs_handled, self._needs_refill = engine.store.repairs, True
+            await self.saver.written()  # the runs are recounted, and damaged rows deleted
+            restore_history(engine, {opened.run.id for opened in engine.runs})
+            engine.read_all_again(now := clock.now())
             for opened in engine.runs:
                 self.reader.read_run_again(opened, now)
-        if self._is_store_whole:
+        if not self._needs_refill:
             return
-        self._is_store_whole = True
+        self._needs_refill = False
         async for stream in in_slices(engine.streams):
             stream.forget_what_is_stored()
         for opened in engine.runs:

@@ -69,6 +69,7 @@ class Engine:
     ) -> None:
         self.health, self._subscribers = health, subscribers
         self._clock_offset: float | None = None
+        self._repairs_recounted = 0
 
         self.store = store = Store(state_dir, health)
         self.log = EventLog(state_dir, health, settings.event_log_size, settings.event_log_files)
@@ -118,7 +119,8 @@ class Engine:
             change = self.pipeline.observe(tracked.session, observations, written)
             for charge in change.charges or side_calls:
                 gains += self._record(tracked.session, charge)
-            self._note_models_and_quota(tracked, change, written, now)
+            if change.called or change.models or change.quotas:
+                self._note_models_and_quota(tracked, change, written, now)
             self.sessions.announce(tracked, change, written, now)
         for session in self.book.take_changed():
             if charged := self.directory.get(session):
@@ -127,7 +129,7 @@ class Engine:
         # 2. Budgets. A run's summary comes first, as it must show why a limit was reached.
         news = self.sessions.take_news()
         self.audit.summarise(news)
-        self.roster.pay(gains, now)
+        self._pay(gains, now)
         self.audit.check(news, now)
         self.runs.expire(now)
 
@@ -158,24 +160,36 @@ class Engine:
         if registry.prices.fingerprint != self.products.prices.fingerprint:
             self.products.use_prices(registry.prices)
             self.cache.use_prices(registry.prices.fingerprint)
+            self.note_new_prices()
             for stream in self.streams:  # side calls are worked out from the rows' dollars
                 self.sessions.read_afresh(stream, now)
 
-    def recount(self, now: Now) -> None:
+    def note_new_prices(self) -> None:
+        """Tell each open run if some recorded charges have just had a change of price."""
+        for opened in self.runs if self.products.stale else ():
+            opened.run.progress.spending.note_new_prices()
+            self.changes.save(opened)
+
+    def read_all_again(self, now: Now) -> None:
         """Read every transcript again, as a damaged store has lost some of their charges."""
         self.products.save_all()
         self.book.forget_spenders()
         self.roster.save_all()
         for tracked in self.directory:
             self.sessions.sum_charges(tracked, now)
-        for opened in self.runs:
-            self.roster.recount(opened, now.wall, now)
         for stream in self.streams:
             self.sessions.read_afresh(stream, now)
 
     def close(self) -> None:
         self.log.close()
         self.store.close()
+
+    def _pay(self, gains: list[Gain], now: Now) -> None:
+        if self.store.repairs > self._repairs_recounted:
+            self._repairs_recounted = self.store.repairs
+            self.roster.pay_after_loss(gains, now)
+        elif gains:
+            self.roster.pay(gains, now)
 
     def _record(self, session: Session, charge: Charge) -> list[Gain]:
         """Record a charge, and return what it adds to the spend of a run, if it might."""

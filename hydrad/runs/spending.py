@@ -15,6 +15,7 @@ class Spending(Struct, gc=False):
     paid: Amount = Amount()  # for what a transcript could show again
     credit: Amount = Amount()  # it falls below 0 by what the transcripts show beyond `paid`
     credit_until: float = 0.0  # no charge that was paid for is dated after this
+    prices_have_changed: bool = False  # then only its tokens show whether a charge was paid for
 
     @property
     def expects_more(self) -> bool:
@@ -25,6 +26,13 @@ class Spending(Struct, gc=False):
         """Prepare for every charge up to the time `until` to be shown once more."""
         self.credit, self.credit_until = self.paid, until
 
+    def note_new_prices(self) -> None:
+        self.prices_have_changed = True
+
+    def was_paid_by_child(self, at: float) -> bool:
+        """Tell whether a newly recorded charge of an ended child run is only a lost one."""
+        return at <= self.credit_until
+
     def due_for(self, amount: Amount, at: float, is_correction: bool = False) -> Amount:
         """Return how much of a newly recorded amount is still to be paid.
 
@@ -32,7 +40,11 @@ class Spending(Struct, gc=False):
         """
         if self.credit_until and (at <= self.credit_until or is_correction):
             overdrawn, self.credit = _overdrawn(self.credit), self.credit.minus(amount)
-            amount = _overdrawn(self.credit).minus(overdrawn)
+            due = _overdrawn(self.credit).minus(overdrawn)
+            if self.prices_have_changed and at <= self.credit_until:
+                unpaid_share = due.tokens / amount.tokens if amount.tokens else 0
+                due = due._replace(usd=amount.usd * unpaid_share)
+            amount = due
         self.paid = self.paid.plus(amount)
         return amount
 

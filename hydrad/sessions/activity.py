@@ -33,7 +33,7 @@ _TURN_AFTER: dict[HookKind, TurnState] = {
 
 
 @fast_assignment
-class Activity(Struct, gc=False):
+class Activity(Struct, gc=False, array_like=True):
     name: ActivityName | None = None  # None where only levels are known
     since: str | None = None
     resets_at: str | None = None

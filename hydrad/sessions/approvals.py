@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 _MOST_CALLS = 16
 
 
-class Approvals(Struct, gc=False):
+class Approvals(Struct, gc=False, array_like=True):
     # The latest calls' ids, by the digest of their command. A request for approval has no id.
     requested: dict[str, str] = {}
     pending: dict[str, float] = {}  # when the person was asked, by call id

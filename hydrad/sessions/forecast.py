@@ -43,7 +43,7 @@ _IDLE_SECONDS = 300.0
 
 
 @fast_assignment
-class Forecaster(Struct, gc=False):
+class Forecaster(Struct, gc=False, array_like=True):
     """One session's forecast. Its fields are its whole state."""
 
     bytes_per_token: float  # the agent's usual at first, then learnt

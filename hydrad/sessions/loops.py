@@ -9,7 +9,7 @@ LOOPING_AT = 4  # times running
 
 
 @fast_assignment
-class Loops(Struct, gc=False):
+class Loops(Struct, gc=False, array_like=True):
     recent: list[int] = []  # the latest calls, each with its result; the newest is first
     # For each length of cycle, how many calls running have equalled the one that far back.
     matches: list[int] = []

@@ -38,7 +38,7 @@ _HORIZON = int(RISK_HORIZON)
 
 
 @fast_assignment
-class Session(Struct, gc=False):
+class Session(Struct, gc=False, array_like=True):
     id: str
     agent: str
     parent: str | None = None

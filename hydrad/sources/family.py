@@ -55,7 +55,9 @@ class Family:
                     spent = yield from self._sum_of(file, source, session.id, side.spans)
                     self._sums[file] = known = _Sum(signature(status), side.spans, spent)
                 subagents += known.subagent
-        yield [side.settle(subagents, session.id, to_seconds(side.last_at) or 0.0)]
+        correction = side.settle(subagents, session.id, to_seconds(side.last_at) or 0.0)
+        # A total at other prices says nothing, and must not undo what was charged before an edit.
+        yield [correction] if side.has_usable_total else []
 
     def _sum_of(
         self, path: str, source: Source[Any], parent: str, spans: Spans

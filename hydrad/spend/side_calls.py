@@ -92,6 +92,11 @@ class SideCalls(Struct, gc=False):
         """Whether to settle before reading on, so that the next total's calls are kept apart."""
         return not self.is_settled and not (self.spans and self.spans[-1][1] == OPEN)
 
+    @property
+    def has_usable_total(self) -> bool:
+        """Whether the latest total is at the same prices as the rows."""
+        return bool(self.spans) and self.spans[-1][1] >= self.last_at
+
     def note_price(self, product: Product, price: Price) -> None:
         self.has_clients_prices &= is_clients_price(product, price, self.listed_by_client)
 

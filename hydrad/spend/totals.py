@@ -12,7 +12,7 @@ from hydrad.system.structs import fast_assignment
 
 
 @fast_assignment
-class Totals(Struct, gc=False):
+class Totals(Struct, gc=False, array_like=True):
     input: int = 0
     cache_write: int = 0
     cache_read: int = 0

@@ -38,6 +38,7 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path, self._file, self._wal = path, str(path), f"{path}-wal"
+        self.deletions = 0  # how often it has been written again because it was gone
         self._connection = _empty_database()
         self._is_read_only = False  # the stand-in is the file itself
         self._is_damaged = False  # the file at `path`, which is then kept when it is replaced
@@ -58,6 +59,8 @@ class Database:
     def open(self) -> None:
         """Open the file that is there, if only to read it."""
         try:
+            if not schema.has_writable_header(self.path):
+                raise Damaged(0, "its header is wrong")
             try:
                 self._open_to_write()
             except (OSError, sqlite3.OperationalError):  # as on a read-only disk
@@ -65,7 +68,7 @@ class Database:
                 self._is_read_only = True
             if not schema.is_intact(self._connection):
                 raise Damaged(0, "a table is missing")
-        except sqlite3.Error as error:
+        except schema.ERRORS as error:
             raise _explained(error) from None
 
     def salvage(self) -> None:
@@ -73,18 +76,14 @@ class Database:
         self.close()
         self._is_damaged = True
         self._connection = _empty_database()
-        with suppress(FileNotFoundError), salvage.opened(self.path) as damaged, self._connection:
+        with suppress(FileNotFoundError), salvage.opened(self.path) as damaged:
             salvage.copy_tables(damaged, self._connection)
 
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
             return self._connection.execute(statement, parameters).fetchall()
-        except sqlite3.Error as error:
+        except schema.ERRORS as error:
             raise _explained(error) from None
-
-    @property
-    def was_deleted(self) -> bool:
-        return self._inodes is not None and self._inodes != self._current_inodes()
 
     def write(self, changes: Pending) -> bool:
         """Make all the changes or none. Returns False if they must wait for a checkpoint."""
@@ -93,12 +92,15 @@ class Database:
         try:
             if self._is_read_only and self.path.exists():
                 self._open_to_write()
-            if self._inodes is None or self.was_deleted:
+            if self._inodes is None:
                 self._replace_file(changes)
+            elif self._was_deleted():
+                self._replace_file(changes)
+                self.deletions += 1
             else:
                 with self._connection:
                     self._logged += changes.write_to(self._connection)
-        except sqlite3.Error as error:
+        except schema.ERRORS as error:
             raise _explained(error) from None
         finally:
             self._checkpointing.release()
@@ -118,14 +120,14 @@ class Database:
         The log keeps its size unless told to `shrink`, as overwriting syncs faster than appending.
         """
         with self._checkpointing:
-            if self._checkpointer is None or self.was_deleted:
+            if self._checkpointer is None or self._was_deleted():
                 raise OSError(0, "it is not open for writing")
             try:
                 self._logged, mode = 0, "TRUNCATE" if shrink else "RESTART"
                 self._checkpointer.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
                 # The first write after a checkpoint syncs the log's header: let that happen here.
                 self._checkpointer.execute(f"PRAGMA user_version = {schema.VERSION}")
-            except sqlite3.Error as error:
+            except schema.ERRORS as error:
                 raise _explained(error) from None
 
     def close(self) -> None:
@@ -160,7 +162,7 @@ class Database:
                 for suffix in "", "-wal":
                     with suppress(FileNotFoundError):
                         shutil.copy(f"{self.path}{suffix}", f"{self.kept_as}{suffix}")
-        except (OSError, sqlite3.Error):
+        except (OSError, *schema.ERRORS):
             with suppress(OSError):
                 new.unlink()
             raise
@@ -172,6 +174,9 @@ class Database:
         self._connection = schema.connect(f"{self.path.as_uri()}?immutable=1")
         self._is_read_only = True  # in case the next line fails
         self._open_to_write()
+
+    def _was_deleted(self) -> bool:
+        return self._inodes != self._current_inodes()
 
     def _current_inodes(self) -> list[int | None]:
         found = signature_of(self._file), signature_of(self._wal)
@@ -199,6 +204,5 @@ def _build(path: Path, source: sqlite3.Connection, changes: Pending) -> None:
         os.close(fd)
 
 
-def _explained(error: sqlite3.Error) -> OSError:
-    is_damage = not isinstance(error, sqlite3.OperationalError | sqlite3.ProgrammingError)
-    return (Damaged if is_damage else OSError)(0, str(error))
+def _explained(error: Exception) -> OSError:
+    return (Damaged if schema.is_damage(error) else OSError)(0, str(error))

@@ -29,7 +29,8 @@ def runs_in(folder: Path, since: str = "", run: str | None = None) -> list[Messa
     `since` leaves out the runs that ended before it, and `run` those with another id and name.
     Raises OSError.
     """
-    with suppress(sqlite3.Error), closing(schema.connect_to_read(folder / schema.FILE_NAME)) as db:
+    path = folder / schema.FILE_NAME
+    with suppress(*schema.ERRORS), closing(schema.connect_to_read(path)) as db:
         if schema.version_of(db) == schema.VERSION:
             return _in_database(db, since, run)
     # No daemon has converted this folder yet, or its database is lost.

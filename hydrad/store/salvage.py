@@ -20,12 +20,30 @@ Values = tuple[Any, ...]
 
 def copy_tables(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
     """Copy every readable row of format 3 into a database that has its empty tables."""
-    for table in schema.TABLES:
+    for table in _copy_whole_tables(source, target):
         marks = ", ".join("?" * len(table.columns))
         insert = f"INSERT OR IGNORE INTO {table.name} VALUES ({marks})"
-        target.executemany(insert, readable_rows(source, table.name, table.stored_by or ["rowid"]))
-        if table.stored_by and table.stored_by != table.key:
-            target.executemany(insert, list(_rows_jumped_over(source, target, table)))
+        with target:
+            order = table.stored_by or ["rowid"]
+            target.executemany(insert, readable_rows(source, table.name, order))
+            if table.stored_by and table.stored_by != table.key:
+                target.executemany(insert, list(_rows_jumped_over(source, target, table)))
+
+
+def _copy_whole_tables(source: sqlite3.Connection, target: sqlite3.Connection) -> list[Table[Any]]:
+    """Have SQLite copy the undamaged tables, which is far quicker. Returns the others."""
+    left = list(schema.TABLES)
+    with suppress(*schema.ERRORS):
+        path = Path(source.execute("PRAGMA database_list").fetchone()[2])
+        target.execute("ATTACH ? AS damaged", [f"{path.as_uri()}?mode=ro"])
+        for table in schema.TABLES:
+            rows = f"SELECT * FROM damaged.{table.name} NOT INDEXED WHERE 1"  # not its indexes
+            with suppress(*schema.ERRORS, MemoryError):
+                with target:
+                    target.execute(f"INSERT OR IGNORE INTO main.{table.name} {rows}")
+                left.remove(table)
+        target.execute("DETACH damaged")
+    return left
 
 
 def _rows_jumped_over(
@@ -114,7 +132,7 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
         try:
             connection = stack.enter_context(closing(schema.connect_to_read(path)))
             has_tables = schema.is_intact(connection)
-        except sqlite3.Error:
+        except schema.ERRORS:
             has_tables = False
         yield connection if has_tables else stack.enter_context(_mended_copy(path))
 
@@ -135,7 +153,7 @@ def _mended_copy(path: Path) -> Iterator[sqlite3.Connection]:
         shutil.copyfile(path, copy)
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-        with closing(schema.connect(copy)) as connection, suppress(sqlite3.Error):
+        with closing(schema.connect(copy)) as connection, suppress(*schema.ERRORS):
             connection.execute("PRAGMA journal_mode = DELETE")  # takes in the write-ahead log
         with copy.open("r+b") as file:
             for start in range(0, len(pages), schema.PAGE):

@@ -25,6 +25,9 @@ VERSION = 3
 FILE_NAME = "state.db"
 PAGE = 1024  # a change rewrites whole pages, and most rows are smaller than this
 
+# SQLite quotes a damaged definition in its message, which then need not be UTF-8.
+ERRORS = sqlite3.Error, UnicodeDecodeError
+
 TABLES: tuple[Table[Any], ...] = (
     POSITION,
     HEARTBEAT,
@@ -52,17 +55,23 @@ def connect(target: Path | str) -> sqlite3.Connection:
 
 
 def connect_to_read(path: Path) -> sqlite3.Connection:
-    """Open a database without changing it, also on a read-only disk. Raises sqlite3.Error."""
+    """Open a database without changing it, also on a read-only disk. Raises one of `ERRORS`."""
     connection = connect(f"{path.as_uri()}?mode=ro")
     try:
         version_of(connection)
     except sqlite3.OperationalError:  # it cannot make the files that a write-ahead log needs
         connection.close()
         return connect(f"{path.as_uri()}?immutable=1")
-    except sqlite3.Error:
+    except ERRORS:
         connection.close()
         raise
     return connection
+
+
+def is_damage(error: Exception) -> bool:
+    """Tell whether one of the `ERRORS` comes from the file's content, and not from the disk."""
+    is_from_outside = isinstance(error, sqlite3.OperationalError | sqlite3.ProgrammingError)
+    return not is_from_outside or "unsupported file format" in str(error)
 
 
 def create(connection: sqlite3.Connection) -> None:
@@ -78,7 +87,13 @@ def version_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
+def has_writable_header(path: Path) -> bool:
+    """Tell whether a file's header allows writing. Call it before connecting. Raises OSError."""
+    with path.open("rb") as file:  # closing it would release the locks of a connection
+        return file.read(19)[18:] <= b"\x02"
+
+
 def is_intact(connection: sqlite3.Connection) -> bool:
-    """Tell whether a database has all the tables, as they should be. Raises sqlite3.Error."""
+    """Tell whether a database has all the tables, as they should be. Raises one of `ERRORS`."""
     found = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
     return all(statement in found for table in TABLES for statement in table.schema)

@@ -14,6 +14,7 @@ from hydrad.store import migrations, schema
 from hydrad.store.database import Damaged, Database
 from hydrad.store.pending import Pending
 from hydrad.store.table import Row, Table
+from hydrad.store.tables.charges import CHARGES
 from hydrad.system.health import Health
 
 
@@ -30,7 +31,7 @@ class Store:
         self.database = Database(folder / schema.FILE_NAME)
         self.lost: list[Lost] = []  # the rows that reads have met and could not use
         self.is_new = True  # no database of this format was there
-        self.repairs = 0  # how often it has gone on with what was left of a damaged database
+        self.repairs = 0  # how often damage may have cost it charges
         self._is_marked = False  # the folder, as being in this format
         self._folder, self._health, self._pending = folder, health, Pending()
         try:
@@ -56,16 +57,16 @@ class Store:
 
     def get(self, table: Table[Row], key: Any) -> Row | None:
         """Return a row of a table whose key is one column."""
-        rows = self.select(table, table.key[0], key)
+        rows = self._pending.rows_in(table, key)
+        if not rows and (written := self.query(table.lookup, (key,))):
+            rows = self._usable(table, written)
         return rows[0] if rows else None
 
     def each(self, table: Table[Row]) -> Iterator[Row]:
         """Yield every row of a table. Each is decoded only in its turn, which saves memory."""
         order = "" if table.stored_by else "ORDER BY rowid"
-        waiting, written = (
-            self.waiting_rows(table),
-            self.query(f"SELECT * FROM {table.name} {order}"),
-        )
+        waiting = self.waiting_rows(table)
+        written = self.query(f"SELECT * FROM {table.name} {order}")
         written.reverse()
         while written:
             yield from self._usable(table, [written.pop()])
@@ -87,13 +88,13 @@ class Store:
     def waiting_rows(self, table: Table[Row], column: str = "", value: Any = None) -> list[Row]:
         """Return the rows that wait to be written; with a `column`, those with a value in it."""
         if column == table.key[0]:
-            return list(self._pending.rows(table, value))
+            return self._pending.rows_in(table, value)
         rows = self._pending.rows(table)
-        return [row for row in rows if getattr(row, column) == value] if column else list(rows)
+        return [row for row in rows if getattr(row, column) == value] if column else rows
 
     def written(self, table: Table[Row], key: Any) -> Row | None:
         """Return a row as `get` does, but as it was last written."""
-        found = self.query(f"SELECT * FROM {table.name} WHERE {table.key[0]} = ?", [key])
+        found = self.query(table.lookup, [key])
         with suppress(ValueError, TypeError):
             return table.decode(found[0]) if found else None
         return None
@@ -115,13 +116,14 @@ class Store:
 
     def write(self) -> bool:
         """Write the waiting changes. Returns False if they must wait on. Raises OSError."""
-        was_deleted = self.database.was_deleted
+        deletions = self.database.deletions
         try:
             is_written = self.database.write(self._pending)
         except Damaged as error:
             self._salvage(error)
             is_written = self.database.write(self._pending)
         if is_written:
+            was_deleted = self.database.deletions > deletions
             if was_deleted or not self._is_marked:
                 migrations.finish(self._folder)
                 self._is_marked = True
@@ -140,6 +142,10 @@ class Store:
         )
         self.lost.append(Lost(table.name, str(name)))
         self.delete(table, first_of_key)
+        if table is CHARGES:
+            self.repairs += 1
+            message = f"{self.path} has a damaged charge; the transcripts are read again"
+            self._health.report_loss("entry_lost", message)
 
     def _open(self) -> None:
         found = migrations.read_folder(self._folder, self._health)
@@ -166,7 +172,7 @@ class Store:
             try:
                 row = table.decode(values)
             except (ValueError, TypeError):
-                if not any(self._pending.rows(table, values[first_of_key])):
+                if not self._pending.rows_in(table, values[first_of_key]):
                     self.note_lost(table, values[first_of_key])
             else:
                 if not (self._pending.count and self._pending.hides(table, row)):

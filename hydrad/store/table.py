@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from hashlib import blake2b
+from operator import attrgetter
 from types import UnionType
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
@@ -30,6 +30,9 @@ class Table(Generic[Row]):
         """`key` identifies a row. With `stored_by`, the rows lie on disk in that order."""
         self.name, self.key, self.stored_by = name, tuple(key), tuple(stored_by)
         self.columns: tuple[str, ...] = row.__struct_fields__
+        self.key_of: Callable[[Row], Any] = attrgetter(*key)
+        self.group_of: Callable[[Row], Any] = attrgetter(key[0])
+        self.lookup = f"SELECT * FROM {name} WHERE {key[0]} = ?"
         self._row, self._indexes = row, indexes
         self._types = [row.__annotations__[column] for column in self.columns]
         self._json_columns = [n for n, kind in enumerate(self._types) if not _sql_type(kind)]
@@ -58,9 +61,6 @@ class Table(Generic[Row]):
             f"ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {updates}"
         )
 
-    def key_of(self, row: Row) -> tuple[Any, ...]:
-        return tuple([getattr(row, column) for column in self.key])
-
     def encode(self, row: Row) -> Sequence[Any]:
         if not self._json_columns:
             return astuple(row)
@@ -81,12 +81,6 @@ class Table(Generic[Row]):
     @cached_property
     def _decoders(self) -> list[tuple[str, Callable[[str], Any]]]:
         return [(self.columns[n], Decoder(self._types[n]).decode) for n in self._json_columns]
-
-
-def id_for(*names: str | bytes) -> int:
-    """Return a row's id, as a digest of what identifies it. So no id needs to be looked up."""
-    joined = b"\0".join(name.encode() if isinstance(name, str) else name for name in names)
-    return int.from_bytes(blake2b(joined, digest_size=8).digest(), "little", signed=True)
 
 
 def _sql_type(kind: Any) -> str | None:

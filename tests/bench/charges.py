@@ -31,7 +31,8 @@ def beside_a_million(_transcripts):
             home.session("s")
             home.stop()
         with closing(sqlite3.connect(old.state / "state.db")) as database, database:
-            assert database.execute(MULTIPLY) and database.total_changes == OTHERS
+            database.execute(MULTIPLY)
+            assert database.total_changes == OTHERS
         size = (old.state / "state.db").stat().st_size / OTHERS
         yield "A charge on disk", f"{size:.0f} bytes", ""
 

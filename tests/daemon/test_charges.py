@@ -19,6 +19,7 @@ from tests.rig.transcripts import (
     codex_count,
     codex_start,
     lines,
+    prompt,
     tool_result,
     tool_use,
 )
@@ -45,6 +46,20 @@ def test_a_session_that_is_resumed_by_hand_has_left_its_run(daemon):
     assert eventually(lambda: daemon.session("s"))["spend"]["tokens"] == 1020 + 4 * 90_020
     record = daemon.client.run_charge(run)
     assert (ended["run"], record["counters"]["tokens"], record["stopped"]) == (run, 1020, None)
+
+
+def test_a_session_that_moves_to_another_run_takes_its_activity_along(daemon):
+    first, second = (daemon.client.run_start(max_cost=50)["run"] for _ in range(2))
+    answer(daemon, first, "SessionStart")
+    append(daemon.projects / "p/s.jsonl", prompt(), call(10, content=tool_use("t")))
+    daemon.session("s")
+    answer(daemon, first, "PermissionRequest", tool_name="Bash")
+    answer(daemon, first, "Notification", notification_type="permission_prompt")
+    eventually(lambda: daemon.client.run_charge(first)["activity"] == "waiting")
+    answer(daemon, second, "SessionStart")
+    other = append(daemon.projects / "p/o.jsonl", call(10, content=tool_use("u")))
+    answer(daemon, first, "PreToolUse", session_id="o", transcript_path=str(other))
+    assert daemon.client.run_charge(first)["activity"] == "working"
 
 
 def test_a_transcript_that_is_emptied_and_written_again_is_charged_once(daemon):
@@ -159,6 +174,7 @@ def test_after_a_power_cut_a_run_is_interrupted_with_its_true_cost_and_time(home
             process.send_signal(number)
     append(path, call(10, usage=MILLION))  # it had reached the disk, but not the daemon
     cut_at = time.time()
+    append(path, call(10, usage=MILLION, at=cut_at + 60))  # resumed by hand, after the boot
     eventually(lambda: not home.processes())
     assert list(temporary.iterdir())
 

@@ -4,11 +4,15 @@ import itertools
 
 import pytest
 
+from hydrad.daemon.runs.lost import SUPERVISOR_TIMEOUT
+from tests.rig.home import eventually
+
 
 class Supervisor:
     def __init__(self, home, run, parent=None):
         self._home, self.heard, self.notes = home, None, {}
         self._facts = {"run": run, "parent": parent, "limits": {"max_tokens": 10**6}, "elapsed": 0}
+        self._facts["program"] = "claude"
         self.connect()
 
     def connect(self):
@@ -38,3 +42,18 @@ def test_nested_runs_agree_though_each_supervisor_heard_last_of_another_charge(d
     for place in order:
         nested[place].connect()
     assert [run["counters"]["tokens"] for run in daemon.client.status()["runs"]] == [111] * 3
+
+
+def test_a_supervisor_that_was_stopped_meanwhile_still_brings_its_run_back(daemon):
+    supervisor = Supervisor(daemon, "run-a")
+    unsupervised = daemon.client.run_start(max_steps=1)["run"]
+    daemon.client.run_charge("run-a", tokens=7)
+    supervisor.hear(7)
+    daemon.kill()
+    for stored in daemon.state.glob("state.db*"):
+        stored.unlink()
+    daemon.serve()
+    eventually(lambda: daemon.events("run_ended"), timeout=SUPERVISOR_TIMEOUT + 30)
+    supervisor.connect()
+    assert [event["run"] for event in daemon.events("run_ended")] == [unsupervised]
+    assert (supervisor.heard["counters"]["tokens"], supervisor.heard["stopped"]) == (7, None)

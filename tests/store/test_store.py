@@ -107,6 +107,14 @@ def test_nor_does_damage_to_the_header_and_the_list_of_tables(filled):
     assert charges_after_damage(filled, [1]) == MANY
 
 
+@pytest.mark.parametrize("place", [18, 47, b"CREATE TABLE"])
+def test_nor_does_one_wrong_byte_in_either(filled, place):
+    data = bytearray(filled.read_bytes())
+    data[place if isinstance(place, int) else data.rindex(place)] ^= 0x80
+    filled.write_bytes(data)
+    assert charges_after_damage(filled, []) == MANY
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_damaged_page_of_charges_costs_only_those_on_it(filled, seed):
     leaves, _ = pages_of(filled, "charges")

@@ -122,6 +122,37 @@ def test_its_open_runs_are_charged_each_response_once_and_hold_exactly(home):
     assert unbroken_chains(home.events())
 
 
+def test_an_open_run_keeps_what_it_paid_though_prices_have_changed(home):
+    lay_out(home)
+    dearer = "models: [{id: claude-sonnet-4-6, price: {input: 500, output: 500}}]"
+    put(home.settings, f"{home.settings.read_text()}\n{dearer}")
+    before = {
+        x["name"]: x["counters"]["cost"] for x in json.loads(moved(home, "status.json"))["runs"]
+    }
+    home.serve()
+    assert home.session("s")["spend"]["usd"] > 10
+    assert {name: home.client.run_charge(name)["counters"]["cost"] for name in before} == before
+
+
+def test_a_run_does_not_pay_for_a_session_that_had_gone_on_to_another(home):
+    lay_out(home)
+    with closing(sqlite3.connect(home.state / "state.db")) as database, database:
+        # The parent has the session of its child as an earlier member of its own.
+        runs = json.loads(moved(home, "status.json"))["runs"]
+        ids = {run["name"]: run["run"].encode() for run in runs}
+        database.execute(
+            "INSERT INTO entries SELECT kind, ?, part, value FROM entries"
+            " WHERE kind = 'run' AND key = ? AND part = '/s'",
+            [ids["night"], ids["task"]],
+        )
+        assert database.total_changes == 1
+    home.serve()
+    assert_whole(home)
+    with closing(sqlite3.connect(home.state / "state.db")) as database:
+        found = database.execute("SELECT run FROM memberships WHERE session = 's'").fetchall()
+    assert found == [(ids["task"].decode(),)]
+
+
 def test_a_conversion_that_is_killed_at_any_step_loses_nothing(home):
     for step in itertools.count(1):
         for path in home.state.glob("*"):

@@ -18,6 +18,8 @@ _NO_FLAGS = layers.Flags()
 class AutoCompactRules(WindowRules):
     pid_variable = "CLAUDE_PID"
     announces_switches = True
+    # The last question and its answer. Sessions that start together mostly ask the same.
+    _last: tuple[rules.Outside, Size] | None = None
 
     def model_key(self, model: str) -> str:
         return rules.model_key(model)
@@ -56,7 +58,9 @@ class AutoCompactRules(WindowRules):
             saw_prompt=evidence.prompt_bytes > 0,
             unlisted=(listed.size, listed.source),
         )
-        expected = rules.expect(seen)
+        if self._last is None or self._last[0] != seen:
+            self._last = seen, rules.expect(seen)
+        expected = self._last[1]
         return _as_defined(expected, situation, home, flags) if session.parent else expected
 
 

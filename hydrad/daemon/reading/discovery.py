@@ -175,7 +175,8 @@ class Discovery:
             tracked = self._follower.follow(agent, who, path, now)
             if tracked and tracked.stream:
                 streams.read_soon(tracked.stream)
-                self._note_other_accounts_quota(tracked, agent, path, now)
+                if tracked.stream.path != path:
+                    self._note_other_accounts_quota(tracked, agent, path, now)
         return True
 
     def _note_other_accounts_quota(

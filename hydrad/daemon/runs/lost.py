@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, ValidationError, convert
 
-from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.open_run import ABANDONED_AFTER, OpenRun
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
 from hydrad.protocol import Message, requests
@@ -20,17 +20,16 @@ from hydrad.runs.membership import Membership
 from hydrad.runs.phases import Phase, State
 from hydrad.runs.run import Progress, Run, Terms
 from hydrad.runs.spending import Spending
-from hydrad.spend.charges import Amount
 from hydrad.system.times import Now, to_seconds
 
-SUPERVISOR_TIMEOUT = 5.0  # seconds in which one comes back, if the run has any
+SUPERVISOR_TIMEOUT = 5.0  # seconds in which one comes back, unless it is stopped
 
 
 class _OwnNote(Struct, tag=True):
     at: float  # when the record was made
     terms: Terms
     launch: int
-    paid: Amount
+    spending: Spending
 
 
 class _ChildNote(Struct, tag=True):
@@ -54,7 +53,7 @@ def notes_on(
     """
     progress = run.progress
     notes: dict[str, _Note | None] = {
-        "own": _OwnNote(now.wall, run.terms, progress.launch, progress.spending.paid)
+        "own": _OwnNote(now.wall, run.terms, progress.launch, progress.spending)
     }
     for membership in memberships:
         notes[f"member {membership.start} {membership.session}"] = _MemberNote(membership)
@@ -90,7 +89,7 @@ class LostRuns:
         progress = Progress(
             announced=State.from_record(record).phase,
             launch=own.launch,
-            spending=Spending(own.paid),
+            spending=own.spending,
             unclaimed_tools=record["running_tools"],
             awaited_children={x.run: x.counters for x in kept if isinstance(x, _ChildNote)},
         )
@@ -107,7 +106,11 @@ class LostRuns:
     def end_unclaimed(self, now: Now) -> None:
         """End the runs that no supervisor has brought back: their counters are not known."""
         for id, lost in list(self._in_log_only.items()):
-            if now.steady - lost.used_at > SUPERVISOR_TIMEOUT:
+            # Only a `hydrad run` names its program. Its supervisor may be stopped, as by Ctrl-Z.
+            is_of_this_boot = now.steady_of(lost.alive_at) > 0
+            may_come_back = lost.run.summary.program and is_of_this_boot
+            timeout = ABANDONED_AFTER if may_come_back else SUPERVISOR_TIMEOUT
+            if now.steady - lost.used_at > timeout:
                 del self._in_log_only[id]
                 lost.run.stop("unstored")
                 self._roster.end_run(id, now.wall)

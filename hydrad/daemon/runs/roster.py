@@ -62,7 +62,12 @@ class Roster:
     def show_runs(self, tracked: Tracked) -> None:
         """Have the records of a session and of its subagents name the run that each is in."""
         for each in self._directory.with_descendants(tracked):
-            if opened := self.current(each.session):
+            opened, before = self.current(each.session), self._runs.get(each.session.run)
+            if before and before is not opened:
+                for run in before.run.chain:
+                    if left := self._runs.get(run.id):
+                        left.note_activity(each.session.id, None)
+            if opened:
                 each.session.show_run(opened.run.id, opened.run.summary.name)
             else:
                 each.session.show_run(None, None)
@@ -81,8 +86,11 @@ class Roster:
             if membership is None or (opened := self._runs.nearest_open(membership.run)) is None:
                 continue
             run, amount = opened.run, gain.amount
-            if membership.run == run.id and membership.agent != EXTERNAL:
-                amount = run.progress.spending.due_for(amount, gain.at, gain.is_correction)
+            spending, can_be_read_again = run.progress.spending, membership.agent != EXTERNAL
+            if can_be_read_again and membership.run == run.id:
+                amount = spending.due_for(amount, gain.at, gain.is_correction)
+            elif can_be_read_again and spending.was_paid_by_child(gain.at):
+                continue
             run.pay(amount)
             opened.note_alive(min(gain.at, now.wall))
             # A subagent may answer in its parent's place, as a forked skill does.
@@ -101,6 +109,13 @@ class Roster:
             recorded = self._recorded_in(membership)
             self.pay((x for x in recorded if self.covering(x.lineage, x.at) == membership), now)
         self._runs.changed(opened, now)
+
+    def pay_after_loss(self, gains: Iterable[Gain], now: Now) -> None:
+        """Pay as `pay` does, when the store has just lost charges that the gains may repeat."""
+        for opened in self._runs:
+            self.recount(opened, now.wall, now)  # which covers every gain from a transcript
+        covered = ((gain, self.covering(gain.lineage, gain.at)) for gain in gains)
+        self.pay((gain for gain, by in covered if by and by.agent == EXTERNAL), now)
 
     def follow_clock_back(self, seconds: float) -> None:
         """Start each current membership earlier, as new rows are now dated that much earlier."""

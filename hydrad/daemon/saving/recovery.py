@@ -5,7 +5,7 @@ store on what was announced: each chain goes on from its last logged link.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -38,6 +38,7 @@ _MALFORMED = *jsonl.UNREADABLE, LookupError, TypeError, AttributeError
 _CACHES = STREAMS.name, SEEN_ROWS.name  # to lose a row of these is to lose nothing
 _EVENT = Decoder(Message)
 _DAY = 86_400
+_HEARTBEAT_GAP = 6.0  # seconds by which a run can outlive its last stored sign of life
 
 
 def recover(engine: Engine, now: Now) -> bool:
@@ -46,6 +47,19 @@ def recover(engine: Engine, now: Now) -> bool:
     Returns False if the store lacks some of it.
     """
     return _Recovery(engine, now).run()
+
+
+def restore_history(engine: Engine, open_runs: Container[str]) -> None:
+    """Give the store each run that it lacks and that `runs.jsonl` has."""
+    store = engine.store
+    try:
+        for event in runlog.last_events(store.path.parent):
+            if event["run"] not in open_runs and not store.get(ENDED_RUNS, event["run"]):
+                with suppress(*_MALFORMED):
+                    store.put(ENDED_RUNS, EndedRun.of(event))
+    except OSError as error:
+        message = f"{error.filename} cannot be read: {error.strerror}"
+        engine.health.report_loss("log_unreadable", message)
 
 
 class _Recovery:
@@ -70,7 +84,7 @@ class _Recovery:
             for opened in self._runs.values():
                 opened.run.lose_chain()
         if store.is_new or store.repairs:
-            self._restore_history()
+            restore_history(self._engine, self._runs)
         true_until = position.seq if position and is_log_whole else 0
         has_news = self._follow_log(0 if has_losses else true_until, true_until)
         self._hand_over()
@@ -155,16 +169,6 @@ class _Recovery:
 
     # The logs.
 
-    def _restore_history(self) -> None:
-        try:
-            for event in runlog.last_events(self._store.path.parent):
-                if event["run"] not in self._runs:
-                    with suppress(*_MALFORMED):
-                        self._store.put(ENDED_RUNS, EndedRun.of(event))
-        except OSError as error:
-            message = f"{error.filename} cannot be read: {error.strerror}"
-            self._health.report_loss("log_unreadable", message)
-
     def _follow_log(self, after: int, true_until: int) -> bool:
         """Apply the events after the `seq` `after`. Returns True if there were any.
 
@@ -240,6 +244,9 @@ class _Recovery:
         engine, now = self._engine, self._now
         for opened in self._runs.values():
             engine.runs.add(opened, now)
+            if opened.has_vanished(now):  # its sessions may have been resumed by hand since
+                engine.roster.end_run(opened.run.id, opened.alive_at + _HEARTBEAT_GAP)
+        engine.note_new_prices()
         for tracked in self._sessions.values():
             tracked.life.advance(Input.FELL_BEHIND, tracked.session, now)
             engine.sessions.restore(tracked, now)

@@ -15,8 +15,8 @@ from hydrad.protocol.records import DEEPEST
 from hydrad.sessions.session import Session
 from hydrad.spend.charges import Amount, Charge, repriced
 from hydrad.spend.totals import Totals
+from hydrad.store.ids import id_for
 from hydrad.store.store import Store
-from hydrad.store.table import id_for
 from hydrad.store.tables import charges
 from hydrad.store.tables.charges import CHARGES, StoredCharge
 from hydrad.store.tables.spenders import SPENDERS, Spender

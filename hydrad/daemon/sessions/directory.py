@@ -69,5 +69,7 @@ class Directory:
 
     def lineage(self, session: Session) -> list[str]:
         """Return the ids of a session and of those above it. The topmost need not be followed."""
+        if session.parent is None:
+            return [session.id]
         above = (x.parent for x in (session, *(y.session for y in self.ancestors(session))))
         return [session.id, *filter(None, above)]

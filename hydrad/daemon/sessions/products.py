@@ -8,8 +8,8 @@ from msgspec.structs import asdict, astuple
 
 from hydrad.prices.book import PriceBook
 from hydrad.spend.rates import Product
+from hydrad.store.ids import id_for
 from hydrad.store.store import Store
-from hydrad.store.table import id_for
 from hydrad.store.tables.products import PRODUCTS, StoredProduct
 
 
@@ -43,7 +43,7 @@ class Products:
 
     def id_of(self, product: Product) -> int:
         if (id := self._ids.get(product)) is None:
-            id = id_for(encode(product))
+            id = id_for(encode(product).decode())
             self._by_id[id], self._ids[product] = product, id
             self._save(id, is_stale=False)
         return id

@@ -65,10 +65,10 @@ def read(path: Path, health: Health) -> Entries | None:
                 shutil.copy(path, kept := path.with_suffix(".damaged"))
                 message = f"{path} was damaged ({error}); kept as {kept.name}"
                 health.report_loss("store_lost", f"{message}, and rebuilt from the log")
-    except sqlite3.OperationalError as error:
+    except schema.ERRORS as error:
+        if schema.is_damage(error):  # no format can be told, so it counts as a current one
+            return None
         raise OSError(0, str(error)) from None
-    except sqlite3.Error:  # no format can be told, and so it counts as a damaged current one
-        return None
     whole = (row for row in rows if isinstance(row[1], bytes) and isinstance(row[3], bytes))
     return {Key(kind, os.fsdecode(name), part): value for kind, name, part, value in whole}
 
@@ -136,11 +136,15 @@ class _Conversion:
         saved_at = run["started_at"] + record["counters"].get("elapsed", 0)
         counts_from = run.get("counts_from") or run["started_at"]
         terms = {"stop_at": record["stop_at"], "parent": record.get("parent")}
-        paid = _paid_for(record, members)
+        starts = {name: max(counts_from, x.get("counts_from", 0)) for name, x in members.items()}
+        found = (self._membership(name, id, start, saved_at) for name, start in starts.items())
+        memberships = [membership for membership in found if membership]
+        paid = _paid_for(record, [members[x.session] for x in memberships])
+        # Each charge that it has paid for is about to be read again, at this release's prices.
+        credit = {"credit": paid, "credit_until": saved_at + 0.001, "prices_have_changed": True}
         announced = run.get("announced")
         progress = {
-            # Each charge that it has paid for is about to be read again.
-            "spending": {"paid": paid, "credit": paid, "credit_until": saved_at + 0.001},
+            "spending": {"paid": paid, **credit},
             "announced": announced and _PHASE_AFTER.get(announced, "working"),
             "launch": 2 * record.get("handoffs", 0) + record.get("handing_off", False),
             "main": run.get("main"),
@@ -149,36 +153,34 @@ class _Conversion:
         more = {"id": id, "terms": run | terms, "progress": progress, "alive_at": saved_at}
         yield OPEN_RUNS, checked(run | more, StoredRun)
         for name, member in members.items():
-            yield (
-                MEMBERS,
-                checked({"run": id, "session": name, "state": _state(member)}, StoredMember),
-            )
-            start = max(counts_from, member.get("counts_from", 0))
-            if membership := self._membership(name, id, start, saved_at):
-                yield MEMBERSHIPS, membership
+            row = {"run": id, "session": name, "state": _state(member)}
+            yield MEMBERS, checked(row, StoredMember)
+        for membership in memberships:
+            yield MEMBERSHIPS, membership
 
     def _membership(
         self, session: str, run: str, start: float, saved_at: float
     ) -> StoredMembership | None:
-        """Return a member's membership. That format knew only which run a session was last in."""
+        """Return a member's membership, or None if it has gone on to another run.
+
+        That format knew only which run a session was last in, and not when it left an earlier one.
+        """
         try:
-            if stored := self._entries.get(Key("session", session)):
-                entry = decode(stored)
-                known, has_left = entry["record"], entry["phase"] == "ended"
-            else:
-                known, has_left = decode(self._entries[Key("learnt", session)]), True
-        except _MALFORMED:  # it joins again at its next hook
+            entry = decode(self._entries[Key("session", session)])
+            known, end = entry["record"], saved_at if entry["phase"] == "ended" else None
+        except _MALFORMED:  # if it is still at work, it joins again at its next hook
             return None
-        end = saved_at if has_left or known.get("run") != run else None
+        if known.get("run") != run:
+            return None
         return StoredMembership(session, start, run, known["agent"], known.get("path"), end)
 
 
-def _paid_for(record: Entry, members: dict[str, Entry]) -> tuple[float, int, int]:
+def _paid_for(record: Entry, members: list[Entry]) -> tuple[float, int, int]:
     """Return the most that a run can have paid for its own sessions.
 
     Its counters also hold its children's spend, and its members' totals also hold their past.
     """
-    totals = [member["spent"] for member in members.values() if member.get("spent")]
+    totals = [member["spent"] for member in members if member.get("spent")]
     counters = record["counters"]
     return (
         min(counters.get("cost", 0.0), sum(usd + side_usd for _, usd, side_usd, _ in totals)),

@@ -22,6 +22,7 @@ class StoredSpending(Struct, gc=False):
     paid: StoredAmount = (0.0, 0, 0)
     credit: StoredAmount = (0.0, 0, 0)
     credit_until: float = 0.0
+    prices_have_changed: bool = False
 
 
 class StoredProgress(Struct, gc=False):
