@@ -68,9 +68,10 @@ class CachedFiles:
         return self._files[path, reduce].broken
 
     def names(self, folder: str) -> list[str]:
-        with suppress(OSError, ValueError):
+        try:
             return os.listdir(folder)
-        return []
+        except (OSError, ValueError):
+            return []
 
     def repository(self, folder: str) -> str | None:
         if folder not in self._repositories:

@@ -36,8 +36,9 @@ class Mode(IntEnum):
 
 MODE_NAMES: tuple[ModeName, ...] = get_args(ModeName)
 
+COMPACT_PCT = 50
 EMERGENCY_PCT = 80
-_BAND_STARTS = (50, 65, 70, 75, EMERGENCY_PCT)
+_BAND_STARTS = (COMPACT_PCT, 65, 70, 75, EMERGENCY_PCT)
 _BANDS = tuple(Mode)
 
 _FLOOR_STARTS = (0.5, 0.8)

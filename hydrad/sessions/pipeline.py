@@ -121,11 +121,8 @@ class Pipeline:
         session.decide(self.risk_model, "window" if self._resize(session) else None)
 
     def _charge_for(self, session: Session, spent: Spent, written: Now) -> Charge:
-        at, product, side = (
-            to_seconds(spent.time) or written.wall,
-            spent.product,
-            session.side_calls,
-        )
+        at = to_seconds(spent.time) or written.wall
+        product, side = spent.product, session.side_calls
         charge = priced(
             spent.key,
             at,

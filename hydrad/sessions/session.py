@@ -1,12 +1,20 @@
 """One agent session's context use: figures in, a mode out."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from hydrad.context.mode import MODE_NAMES, RELEASE_RISK, Mode, held_floor, mode_for, percentage
+from hydrad.context.mode import (
+    COMPACT_PCT,
+    MODE_NAMES,
+    RELEASE_RISK,
+    Mode,
+    held_floor,
+    mode_for,
+    percentage,
+)
 from hydrad.context.risk import (
     RESTART_FALL,
     RISK_HORIZON,
@@ -35,6 +43,12 @@ LARGEST_PREAMBLE = 30_000
 SUMMARY = 12_000
 
 _HORIZON = int(RISK_HORIZON)
+# A record is made for every row. Filling a copy of this spares a dict from growing three times.
+_BLANK_RECORD = cast(
+    SessionRecord,
+    {key: None for key in SessionRecord.__annotations__ if key in SessionRecord.__required_keys__},
+)
+_NORMAL = Mode.NORMAL  # a module's name is much faster to look up than an enum's member
 
 
 @fast_assignment
@@ -264,18 +278,21 @@ class Session(Struct, gc=False, array_like=True):
         if time:
             self.updated_at = time
         risk, by_forecast = self.risk, False
-        if self.forecaster:
+        if forecaster := self.forecaster:
             line = LINE * self.window
             if self.compacts_at and self.compacts_at < line:  # it runs out of room there
                 line = self.compacts_at
-            self.forecast = self.forecaster.forecast(line)
+            self.forecast = forecast = forecaster.forecast(line)
             if risk_model != "first-passage":
                 risk = self.sustained_risk if risk_model == "combined" else 0.0
                 # Hydra's rule takes two large reads for a trend, so a burst starts no floor.
-                if risk and not self.floor and self.forecaster.is_uneven():
+                if risk and not self.floor and forecaster.is_uneven():
                     risk = 0.0
-                if by_forecast := self.forecast["risk"] >= risk:
-                    risk = self.forecast["risk"]
+                if by_forecast := forecast["risk"] >= risk:
+                    risk = forecast["risk"]
+        self.mode_risk = risk
+        if self.mode is _NORMAL and self.pct < COMPACT_PCT and risk < RELEASE_RISK:
+            return  # most rows end here: both the band and the floor stay normal
         floor, band = held_floor(self.floor, risk), mode_for(self.pct)
         if floor > self.floor:
             self.floor_reason = "forecast" if by_forecast else "risk"
@@ -283,41 +300,41 @@ class Session(Struct, gc=False, array_like=True):
         if mode is not self.mode:
             by_level = mode is band and band is not self.band
             self.mode, self.reason = mode, cause or ("level" if by_level else self.floor_reason)
-        self.floor, self.band, self.mode_risk = floor, band, risk
+        self.floor, self.band = floor, band
 
     def record(self) -> SessionRecord:
         """Its `pct` and `mode` are None until it has a level, and until then nobody is shown it."""
         used = 0 if self.used is None and self.source == "estimate" else self.used
         sized = used is not None
-        return {
-            "session": self.id,
-            "agent": self.agent,
-            "parent": self.parent,
-            "run": self.run,
-            "run_name": self.run_name,
-            "cwd": self.cwd,
-            "path": self.path,
-            "model": self.evidence.model,
-            "used": used,
-            "window": self.window if sized else None,
-            "window_source": self.window_source if sized else None,
-            "compacts_at": self.compacts_at if sized else None,
-            "pct": self.pct,  # type: ignore[typeddict-item]
-            "source": self.source,
-            "history": self.history,
-            "burn_rate_pct": self.burn_rate,
-            "risk": self.risk,
-            "mode_risk": self.mode_risk,
-            "horizon": _HORIZON,
-            "band": MODE_NAMES[self.band],
-            "mode": None if self.mode is None else MODE_NAMES[self.mode],  # type: ignore[typeddict-item]
-            "forecast": self.forecast,
-            "spend": self.spend.record() if self.spend else None,
-            "activity": self.activity.name,
-            "activity_since": self.activity.since,
-            "resets_at": self.activity.resets_at,
-            "updated_at": self.updated_at,
-        }
+        record = _BLANK_RECORD.copy()
+        record["session"] = self.id
+        record["agent"] = self.agent
+        record["parent"] = self.parent
+        record["run"] = self.run
+        record["run_name"] = self.run_name
+        record["cwd"] = self.cwd
+        record["path"] = self.path
+        record["model"] = self.evidence.model
+        record["used"] = used
+        record["window"] = self.window if sized else None
+        record["window_source"] = self.window_source if sized else None
+        record["compacts_at"] = self.compacts_at if sized else None
+        record["pct"] = self.pct  # type: ignore[typeddict-item]
+        record["source"] = self.source
+        record["history"] = self.history
+        record["burn_rate_pct"] = self.burn_rate
+        record["risk"] = self.risk
+        record["mode_risk"] = self.mode_risk
+        record["horizon"] = _HORIZON
+        record["band"] = MODE_NAMES[self.band]
+        record["mode"] = None if self.mode is None else MODE_NAMES[self.mode]  # type: ignore[typeddict-item]
+        record["forecast"] = self.forecast
+        record["spend"] = self.spend.record() if self.spend else None
+        record["activity"] = self.activity.name
+        record["activity_since"] = self.activity.since
+        record["resets_at"] = self.activity.resets_at
+        record["updated_at"] = self.updated_at
+        return record
 
     def _restart(self) -> None:
         self.floor = Mode.NORMAL

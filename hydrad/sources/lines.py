@@ -13,6 +13,7 @@ from hydrad.sources.tail import CHUNK, Cursor
 from hydrad.system.files import open_regular, signature
 from hydrad.system.times import to_text
 
+_REPLAY_CHUNK = 1 << 20  # larger chunks are faster, and in a replay no other session waits its turn
 _LONGEST_CHAIN = 16  # of rewinds with no call between them
 
 
@@ -61,7 +62,7 @@ class LinesSource(Source[Cursor]):
         cursor, size = Cursor(), os.fstat(fd).st_size
         while cursor.scanned < size:
             first, start = cursor.lines + 1, cursor.scanned
-            lines = cursor.read(fd, size)
+            lines = cursor.read(fd, size, _REPLAY_CHUNK)
             if cursor.scanned == start:  # truncated under us
                 break
             yield cursor.scanned - start, parse(reader, seen, lines, first)

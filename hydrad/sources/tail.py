@@ -23,10 +23,10 @@ class Cursor(Struct):
         """Is this still the file that was read so far?"""
         return size >= self.scanned and self._checksum(fd) == self.mark
 
-    def read(self, fd: int, size: int) -> list[bytes]:
+    def read(self, fd: int, size: int, chunk_size: int = CHUNK) -> list[bytes]:
         """The lines that end in the next chunk. An unfinished line waits on disk, not in memory."""
         start = self.scanned
-        chunk = os.pread(fd, min(size - start, CHUNK), start)  # a buffer of CHUNK is slow to get
+        chunk = os.pread(fd, min(size - start, chunk_size), start)  # a large buffer is slow to get
         self.scanned += len(chunk)
         lines = BytesIO(chunk).readlines()
         unfinished = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""

@@ -23,13 +23,15 @@ _TEXT = Decoder(str)
 
 def measure(content: Raw) -> tuple[int, int]:
     """Bytes of text as JSON spells it, and images, in a string or a list of parts."""
-    if not content or memoryview(content)[0] != _BRACKET:
-        size = len(content) - 2  # without its quotes
-        return size if size > 0 else 0, 0
+    size = len(content)
+    if size < 2:
+        return 0, 0
+    if memoryview(content)[0] != _BRACKET:
+        return size - 2, 0  # without its quotes
     try:
         parts = _PARTS.decode(content)
     except jsonl.UNREADABLE:
-        return len(content), 0
+        return size, 0
     size = images = 0
     for part in parts:
         size += _TOOL_DEFINITION if part.type == "tool_reference" else len(part.text)

@@ -55,8 +55,8 @@ def may_wait(arguments: Raw | bytes) -> bool:
     """
     if len(arguments) > _LONGEST_SCRIPT:
         return False
-    text = bytes(arguments)
-    return b"leep " in text or b" wait" in text or b"watch" in text
+    text = str(arguments, "latin-1")  # `in` is several times as fast on text as on bytes
+    return "leep " in text or " wait" in text or "watch" in text
 
 
 def call_waits(name: str, arguments: Raw | bytes) -> bool:
