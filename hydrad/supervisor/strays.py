@@ -18,7 +18,7 @@ from hydrad.supervisor.plan import Plan
 from hydrad.system.processes import ancestors_of, arguments_of, environment_of, stat_of
 
 LOOK_EVERY = 0.1
-ASK_PATIENCE = 0.5  # a daemon that is slower is asked again at the next look
+ASK_TIMEOUT = 0.5  # a daemon that is slower is asked again at the next look
 _REFUSAL = "refusal"
 
 
@@ -95,7 +95,7 @@ class Strays:
         theirs = env.get("HYDRAD_RUN") or self._link.run  # a client's own helper may have none
         if self._climb(theirs) not in (self._link.run, None):
             with suppress(HydradError):
-                daemon = Client(env.get("HYDRAD_SOCKET") or self._link.path, timeout=ASK_PATIENCE)
+                daemon = Client(env.get("HYDRAD_SOCKET") or self._link.path, timeout=ASK_TIMEOUT)
                 runs = daemon.request("run.list")["runs"]
                 self._parents |= {
                     x["name"]: x["run"] for x in runs if x["name"]
