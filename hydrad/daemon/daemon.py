@@ -36,6 +36,7 @@ from hydrad.system.times import Now
 
 TICK, RESTING_TICK = 1.0, 1.8  # seconds; each wake-up is most of what an idle daemon costs
 SAVE_EVERY = 5.0
+SAVE_CACHES_EVERY = 30.0
 PRUNE_EVERY = 60.0
 
 _ABANDONED = Exit(why="whoever started it went away", cut_off="stopped")
@@ -56,7 +57,7 @@ class Daemon:
         self.gate = Gate(engine, self.reader, self.saver)
         self._watchdog = Watchdog(engine.runs, engine.sessions, now)
         self._prices_changed = anyio.Event()
-        self._started_at = self._saved_at = self._pruned_at = now.steady
+        self._started_at = self._saved_at = self._cached_at = self._pruned_at = now.steady
         self._apply_settings(now)
         self._needs_refill = not recover(engine, now)
         self._repairs_handled = 0
@@ -100,13 +101,16 @@ class Daemon:
         if now.steady - self._saved_at >= SAVE_EVERY:
             self._saved_at = now.steady
             self.reader.file_events.check()
-            await self.save()
+            await self.save(with_caches=now.steady - self._cached_at >= SAVE_CACHES_EVERY)
         if now.steady - self._pruned_at >= PRUNE_EVERY:
             self._pruned_at = now.steady
             await self.prune()
         self.saver.retry()
 
-    async def save(self) -> None:
+    async def save(self, with_caches: bool = True) -> None:
+        if with_caches:
+            self._cached_at = clock.now().steady
+            self.engine.changes.include_caches()
         supervised = [opened for opened in self.engine.runs if opened.supervised]
         if supervised:  # the time at which each was last seen alive dates a power cut
             self.engine.store.put(HEARTBEAT, Heartbeat(min(x.alive_at for x in supervised)))

@@ -6,7 +6,9 @@ a test can drive it directly. Its callers are the readers, the hooks and the req
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
+
+from msgspec import Struct
 
 from hydrad.agents.windows import SessionWindows
 from hydrad.config.settings import Settings
@@ -42,7 +44,7 @@ from hydrad.windows import Windows
 CLOCK_STEP = 1.0  # seconds; a smaller difference between the two clocks is only drift
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
     """One row of a transcript, or what a hook or a request says in the same terms."""
 
     tracked: Tracked
@@ -115,9 +117,10 @@ class Engine:
 
         # 1. Input, sessions and charges. A row's events show the spend that the row adds.
         gains: list[Gain] = []
-        for tracked, observations, written, side_calls in rows:
-            change = self.pipeline.observe(tracked.session, observations, written)
-            for charge in change.charges or side_calls:
+        for row in rows:
+            tracked, written = row.tracked, row.written
+            change = self.pipeline.observe(tracked.session, row.observations, written)
+            for charge in change.charges or row.side_calls:
                 gains += self._record(tracked.session, charge)
             if change.called or change.models or change.quotas:
                 self._note_models_and_quota(tracked, change, written, now)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from hydrad.store import salvage, schema
+from hydrad.store import connecting, salvage, schema
 from hydrad.store.pending import Pending
 from hydrad.system.files import signature_of
 
@@ -59,16 +59,16 @@ class Database:
     def open(self) -> None:
         """Open the file that is there, if only to read it."""
         try:
-            if not schema.has_writable_header(self.path):
+            if not connecting.has_writable_header(self.path):
                 raise Damaged(0, "its header is wrong")
             try:
                 self._open_to_write()
             except (OSError, sqlite3.OperationalError):  # as on a read-only disk
-                self._connection = schema.connect_to_read(self.path)
+                self._connection = connecting.connect_to_read(self.path)
                 self._is_read_only = True
             if not schema.is_intact(self._connection):
                 raise Damaged(0, "a table is missing")
-        except schema.ERRORS as error:
+        except connecting.ERRORS as error:
             raise _explained(error) from None
 
     def salvage(self) -> None:
@@ -82,7 +82,7 @@ class Database:
     def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
             return self._connection.execute(statement, parameters).fetchall()
-        except schema.ERRORS as error:
+        except connecting.ERRORS as error:
             raise _explained(error) from None
 
     def write(self, changes: Pending) -> bool:
@@ -100,7 +100,7 @@ class Database:
             else:
                 with self._connection:
                     self._logged += changes.write_to(self._connection)
-        except schema.ERRORS as error:
+        except connecting.ERRORS as error:
             raise _explained(error) from None
         finally:
             self._checkpointing.release()
@@ -126,8 +126,8 @@ class Database:
                 self._logged, mode = 0, "TRUNCATE" if shrink else "RESTART"
                 self._checkpointer.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
                 # The first write after a checkpoint syncs the log's header: let that happen here.
-                self._checkpointer.execute(f"PRAGMA user_version = {schema.VERSION}")
-            except schema.ERRORS as error:
+                self._checkpointer.execute(f"PRAGMA user_version = {connecting.VERSION}")
+            except connecting.ERRORS as error:
                 raise _explained(error) from None
 
     def close(self) -> None:
@@ -145,7 +145,7 @@ class Database:
         with ExitStack() as on_failure:
             connections = []
             for _ in range(2):
-                connections.append(schema.connect(f"{self.path.as_uri()}?mode=rw"))
+                connections.append(connecting.connect(f"{self.path.as_uri()}?mode=rw"))
                 on_failure.callback(connections[-1].close)
                 connections[-1].executescript(f"{_SETTINGS} BEGIN IMMEDIATE; COMMIT")
             on_failure.pop_all()
@@ -162,7 +162,7 @@ class Database:
                 for suffix in "", "-wal":
                     with suppress(FileNotFoundError):
                         shutil.copy(f"{self.path}{suffix}", f"{self.kept_as}{suffix}")
-        except (OSError, *schema.ERRORS):
+        except (OSError, *connecting.ERRORS):
             with suppress(OSError):
                 new.unlink()
             raise
@@ -171,7 +171,7 @@ class Database:
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
         new.replace(self.path)
         self._is_damaged = False
-        self._connection = schema.connect(f"{self.path.as_uri()}?immutable=1")
+        self._connection = connecting.connect(f"{self.path.as_uri()}?immutable=1")
         self._is_read_only = True  # in case the next line fails
         self._open_to_write()
 
@@ -184,7 +184,7 @@ class Database:
 
 
 def _empty_database() -> sqlite3.Connection:
-    schema.create(connection := schema.connect(":memory:"))
+    schema.create(connection := connecting.connect(":memory:"))
     return connection
 
 
@@ -193,7 +193,7 @@ def _build(path: Path, source: sqlite3.Connection, changes: Pending) -> None:
     path.unlink(missing_ok=True)
     fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)  # its write-ahead log gets this mode too
     try:
-        with closing(schema.connect(path)) as connection:
+        with closing(connecting.connect(path)) as connection:
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             source.backup(connection)
             with connection:
@@ -205,4 +205,4 @@ def _build(path: Path, source: sqlite3.Connection, changes: Pending) -> None:
 
 
 def _explained(error: Exception) -> OSError:
-    return (Damaged if schema.is_damage(error) else OSError)(0, str(error))
+    return (Damaged if connecting.is_damage(error) else OSError)(0, str(error))

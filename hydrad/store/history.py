@@ -10,7 +10,7 @@ from hydrad.protocol import Message
 from hydrad.protocol.events import record_in
 from hydrad.protocol.records import RUN_DEFAULTS
 from hydrad.runs.endings import VANISHED
-from hydrad.store import runlog, schema
+from hydrad.store import connecting, runlog
 from hydrad.store.tables.open_runs import OPEN_RUNS, StoredRun
 from hydrad.system.processes import process_from
 
@@ -29,9 +29,9 @@ def runs_in(folder: Path, since: str = "", run: str | None = None) -> list[Messa
     `since` leaves out the runs that ended before it, and `run` those with another id and name.
     Raises OSError.
     """
-    path = folder / schema.FILE_NAME
-    with suppress(*schema.ERRORS), closing(schema.connect_to_read(path)) as db:
-        if schema.version_of(db) == schema.VERSION:
+    path = folder / connecting.FILE_NAME
+    with suppress(*connecting.ERRORS), closing(connecting.connect_to_read(path)) as db:
+        if connecting.version_of(db) == connecting.VERSION:
             return _in_database(db, since, run)
     # No daemon has converted this folder yet, or its database is lost.
     found = (_as_listed(event) for event in runlog.last_events(folder))

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hydrad.store import schema
+from hydrad.store import connecting, schema
 from hydrad.store.table import Table
 
 BATCH = 512
@@ -33,12 +33,12 @@ def copy_tables(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
 def _copy_whole_tables(source: sqlite3.Connection, target: sqlite3.Connection) -> list[Table[Any]]:
     """Have SQLite copy the undamaged tables, which is far quicker. Returns the others."""
     left = list(schema.TABLES)
-    with suppress(*schema.ERRORS):
+    with suppress(*connecting.ERRORS):
         path = Path(source.execute("PRAGMA database_list").fetchone()[2])
         target.execute("ATTACH ? AS damaged", [f"{path.as_uri()}?mode=ro"])
         for table in schema.TABLES:
             rows = f"SELECT * FROM damaged.{table.name} NOT INDEXED WHERE 1"  # not its indexes
-            with suppress(*schema.ERRORS, MemoryError):
+            with suppress(*connecting.ERRORS, MemoryError):
                 with target:
                     target.execute(f"INSERT OR IGNORE INTO main.{table.name} {rows}")
                 left.remove(table)
@@ -130,9 +130,9 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
     """Open a damaged database so that its tables can be found. Raises OSError."""
     with ExitStack() as stack:
         try:
-            connection = stack.enter_context(closing(schema.connect_to_read(path)))
+            connection = stack.enter_context(closing(connecting.connect_to_read(path)))
             has_tables = schema.is_intact(connection)
-        except schema.ERRORS:
+        except connecting.ERRORS:
             has_tables = False
         yield connection if has_tables else stack.enter_context(_mended_copy(path))
 
@@ -145,7 +145,7 @@ def _mended_copy(path: Path) -> Iterator[sqlite3.Connection]:
     """
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         empty, copy = Path(folder, "empty"), Path(folder, "copy")
-        with closing(schema.connect(empty)) as connection:
+        with closing(connecting.connect(empty)) as connection:
             schema.create(connection)
             tables = {n for (n,) in connection.execute("SELECT rootpage FROM sqlite_master")}
         pages = bytearray(empty.read_bytes())
@@ -153,12 +153,12 @@ def _mended_copy(path: Path) -> Iterator[sqlite3.Connection]:
         shutil.copyfile(path, copy)
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-        with closing(schema.connect(copy)) as connection, suppress(*schema.ERRORS):
+        with closing(connecting.connect(copy)) as connection, suppress(*connecting.ERRORS):
             connection.execute("PRAGMA journal_mode = DELETE")  # takes in the write-ahead log
         with copy.open("r+b") as file:
             for start in range(0, len(pages), schema.PAGE):
                 if start // schema.PAGE + 1 not in tables:
                     file.seek(start)
                     file.write(pages[start : start + schema.PAGE])
-        with closing(schema.connect(copy)) as connection:
+        with closing(connecting.connect(copy)) as connection:
             yield connection

@@ -1,9 +1,9 @@
-"""Format 3: its tables, and how a connection to it is set up."""
+"""The tables of format 3."""
 
 import sqlite3
-from pathlib import Path
 from typing import Any
 
+from hydrad.store.connecting import VERSION
 from hydrad.store.table import Table
 from hydrad.store.tables.charges import CHARGES
 from hydrad.store.tables.ended_runs import ENDED_RUNS
@@ -21,12 +21,7 @@ from hydrad.store.tables.sessions import SESSIONS
 from hydrad.store.tables.spenders import SPENDERS
 from hydrad.store.tables.streams import STREAMS
 
-VERSION = 3
-FILE_NAME = "state.db"
 PAGE = 1024  # a change rewrites whole pages, and most rows are smaller than this
-
-# SQLite quotes a damaged definition in its message, which then need not be UTF-8.
-ERRORS = sqlite3.Error, UnicodeDecodeError
 
 TABLES: tuple[Table[Any], ...] = (
     POSITION,
@@ -47,33 +42,6 @@ TABLES: tuple[Table[Any], ...] = (
 )
 
 
-def connect(target: Path | str) -> sqlite3.Connection:
-    """Open a file, or a URI. Damaged text does not fail a query; the row's type check finds it."""
-    connection = sqlite3.connect(target, timeout=0.1, check_same_thread=False, uri=True)
-    connection.text_factory = lambda text: text.decode(errors="replace")
-    return connection
-
-
-def connect_to_read(path: Path) -> sqlite3.Connection:
-    """Open a database without changing it, also on a read-only disk. Raises one of `ERRORS`."""
-    connection = connect(f"{path.as_uri()}?mode=ro")
-    try:
-        version_of(connection)
-    except sqlite3.OperationalError:  # it cannot make the files that a write-ahead log needs
-        connection.close()
-        return connect(f"{path.as_uri()}?immutable=1")
-    except ERRORS:
-        connection.close()
-        raise
-    return connection
-
-
-def is_damage(error: Exception) -> bool:
-    """Tell whether one of the `ERRORS` comes from the file's content, and not from the disk."""
-    is_from_outside = isinstance(error, sqlite3.OperationalError | sqlite3.ProgrammingError)
-    return not is_from_outside or "unsupported file format" in str(error)
-
-
 def create(connection: sqlite3.Connection) -> None:
     """Create the tables in an empty database. Each then has the same first page in every file."""
     statements = ";".join(statement for table in TABLES for statement in table.schema)
@@ -82,18 +50,7 @@ def create(connection: sqlite3.Connection) -> None:
     )
 
 
-def version_of(connection: sqlite3.Connection) -> int:
-    """Return the format of a database: 0 for format 2, which did not record it there."""
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def has_writable_header(path: Path) -> bool:
-    """Tell whether a file's header allows writing. Call it before connecting. Raises OSError."""
-    with path.open("rb") as file:  # closing it would release the locks of a connection
-        return file.read(19)[18:] <= b"\x02"
-
-
 def is_intact(connection: sqlite3.Connection) -> bool:
-    """Tell whether a database has all the tables, as they should be. Raises one of `ERRORS`."""
+    """Tell whether a database has all the tables, as they should be. Raises as a query does."""
     found = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
     return all(statement in found for table in TABLES for statement in table.schema)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydrad.errors import HydradError
-from hydrad.store import migrations, schema
+from hydrad.store import connecting, migrations
 from hydrad.store.database import Damaged, Database
 from hydrad.store.pending import Pending
 from hydrad.store.table import Row, Table
@@ -28,7 +28,7 @@ class Lost(NamedTuple):
 class Store:
     def __init__(self, folder: Path, health: Health) -> None:
         """Open a state directory, and convert an earlier format. Raises HydradError."""
-        self.database = Database(folder / schema.FILE_NAME)
+        self.database = Database(folder / connecting.FILE_NAME)
         self.lost: list[Lost] = []  # the rows that reads have met and could not use
         self.is_new = True  # no database of this format was there
         self.repairs = 0  # how often damage may have cost it charges

@@ -3,8 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from hydrad.cli import main
-from hydrad.cli.commands import replay
+from hydrad.cli import main, replaying
 from tests.rig.home import put
 from tests.rig.transcripts import append, call, codex_count, codex_start, tool_result
 
@@ -12,7 +11,7 @@ from tests.rig.transcripts import append, call, codex_count, codex_start, tool_r
 @pytest.fixture
 def play(home, monkeypatch):
     def play(*args, shared):
-        monkeypatch.setattr(replay, "SHARED_FROM", 0 if shared else 1 << 60)
+        monkeypatch.setattr(replaying, "SHARED_FROM", 0 if shared else 1 << 60)
         monkeypatch.setattr("os.sched_getaffinity", lambda pid: {0, 1, 2})
         done = CliRunner().invoke(main, ["replay", *map(str, args)], catch_exceptions=False)
         return done.exit_code, done.stdout_bytes, done.stderr_bytes

@@ -23,8 +23,10 @@ ROWS = st.one_of(
 MADE_UP = st.lists(ROWS, max_size=15).map(
     lambda rows: lines(call(9000, at=1e9), *rows, *rows[:3], b"\n")
 )
+# A rollout with a `_` in its name goes on from another file, and is no session by itself.
+ROLLOUTS = [path for path in FIXTURES.glob("**/rollout-*") if "_" not in path.name]
 CAPTURED = st.sampled_from(
-    sorted([*FIXTURES.glob("captures/[lr]*/projects/*/*.jsonl"), *FIXTURES.glob("**/rollout-*")])
+    sorted([*FIXTURES.glob("captures/[lr]*/projects/*/*.jsonl"), *ROLLOUTS])
 ).map(lambda path: path.read_bytes())
 WRITES = st.lists(
     st.tuples(st.floats(0, 1), st.sampled_from(["on", "save", "stop", "kill"])), max_size=6

@@ -20,8 +20,9 @@ _CLAUDE_PLAN = "anthropic-ratelimit-unified"  # the prefix of a subscription's h
 _SEARCHED_CHARACTERS = 8000  # an error can hold a whole web page
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+def _any_of(*patterns: str) -> str:
+    """Return one pattern that ignores case. It stays text, as compiling would slow each start."""
+    return f"(?i){'|'.join(patterns)}"
 
 
 # As in "the server is limiting requests (not your usage limit)".
@@ -66,26 +67,28 @@ _RESET_DATE = _any_of(
 
 def classify(text: str, status: int | None = None) -> ErrorKind:
     """Return the kind of an API error. `status` is its HTTP status, if the client logs that."""
-    text = _DENIAL.sub("", text[:_SEARCHED_CHARACTERS])
-    is_throttle = status == 429 or bool(_THROTTLE.search(text))
-    is_used_up, wait = bool(_USED_UP.search(text)), _stated_wait(text)
-    if _LONG_PERIOD.search(text) or (is_throttle and wait and wait > LONGEST_THROTTLE):
+    text = re.sub(_DENIAL, "", text[:_SEARCHED_CHARACTERS])
+    is_throttle = status == 429 or bool(re.search(_THROTTLE, text))
+    is_used_up, wait = bool(re.search(_USED_UP, text)), _stated_wait(text)
+    if re.search(_LONG_PERIOD, text) or (is_throttle and wait and wait > LONGEST_THROTTLE):
         return "usage_limit"
     if is_used_up:
         # Google words its limits per minute as an exceeded quota, with a wait of some seconds.
-        is_brief = _SHORT_PERIOD.search(text) or (wait and wait < 60 and "quota" in text.lower())
+        is_brief = re.search(_SHORT_PERIOD, text) or (
+            wait and wait < 60 and "quota" in text.lower()
+        )
         return "passing" if is_brief else "usage_limit"
     if status is not None and status >= 400:
         return "passing" if is_throttle or status == 408 or status >= 500 else "other"
-    return "passing" if is_throttle or _OUTAGE.search(text) else "other"
+    return "passing" if is_throttle or re.search(_OUTAGE, text) else "other"
 
 
 def reset_time(text: str, time: str) -> str | None:
     """Return when the limit ends, if the error says so. `time` is when the error was logged."""
     text = text[:_SEARCHED_CHARACTERS]
-    if epoch := _RESET_EPOCH.search(text):
+    if epoch := re.search(_RESET_EPOCH, text):
         return to_text(int(epoch[1]))
-    if date := _RESET_DATE.search(text):
+    if date := re.search(_RESET_DATE, text):
         day, clock, zone = date.groups()
         at = _date_in_seconds(f"{day}T{clock}{zone if zone[0] in '+-' else '+00:00'}", time)
         return to_text(at) if at else None
@@ -129,8 +132,8 @@ def _date_in_seconds(date: str, time: str) -> float | None:
 
 def _stated_wait(text: str) -> float | None:
     """Return the seconds in a phrase such as "try again in 2 hours 5 minutes"."""
-    if not (phrase := _WAIT.search(text)):
+    if not (phrase := re.search(_WAIT, text)):
         return None
-    amounts = _AMOUNTS.findall(phrase["amounts"].lower())
+    amounts = re.findall(_AMOUNTS, phrase["amounts"].lower())
     wait = sum(float(n) * _SECONDS_IN[unit if unit == "ms" else unit[0]] for n, unit in amounts)
     return wait if wait <= _LONGEST_WAIT else None

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from hydrad.cli import quick_imports
 from hydrad.cli.options import json_option
 from hydrad.protocol.display import printable
 
@@ -23,7 +24,8 @@ def doctor(as_json: bool) -> None:
     """
     import json
 
-    from hydrad.ops.doctor import examine
+    with quick_imports():
+        from hydrad.ops.doctor import examine
 
     findings = list(examine())
     for finding in findings:

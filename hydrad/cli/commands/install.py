@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hydrad.cli import quick_imports
 from hydrad.cli.render.events import tell
 from hydrad.protocol.display import printable
 
@@ -44,7 +45,8 @@ def install(dry_run: bool, agents: list[str], no_service: bool) -> None:
     Example:
       hydrad install --dry-run
     """
-    from hydrad.ops.setup import installing
+    with quick_imports():
+        from hydrad.ops.setup import installing
 
     carry_out(installing(with_service=not no_service, names=agents), dry_run)
 

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import click
 
 from hydrad.budget.words import spent
+from hydrad.cli import quick_imports
 from hydrad.cli.options import limit_options
 from hydrad.protocol import encode
 from hydrad.protocol.display import printable
@@ -96,8 +97,9 @@ def run(
     Example:
       hydrad run --max-calls 200 --timeout 30m -- claude -p "Fix the failing tests"
     """
-    from hydrad.supervisor.front import supervise
-    from hydrad.supervisor.plan import Plan
+    with quick_imports():
+        from hydrad.supervisor.front import supervise
+        from hydrad.supervisor.plan import Plan
 
     outcome = supervise(Plan(command, limits, stop_at, advise, name, handoffs))
     status, why, event = outcome.status, outcome.why, outcome.report

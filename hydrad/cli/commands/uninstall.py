@@ -2,6 +2,7 @@
 
 import click
 
+from hydrad.cli import quick_imports
 from hydrad.cli.commands.install import agent_option, carry_out, dry_run_option
 
 
@@ -18,6 +19,7 @@ def uninstall(dry_run: bool, agents: list[str]) -> None:
     Example:
       hydrad uninstall && pipx uninstall hydrad
     """
-    from hydrad.ops.setup import uninstalling
+    with quick_imports():
+        from hydrad.ops.setup import uninstalling
 
     carry_out(uninstalling(agents), dry_run)

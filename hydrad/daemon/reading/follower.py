@@ -153,7 +153,7 @@ class Follower:
             self._health.clear("source_unreadable", path)
             if batch.grew:
                 self._has_read = True
-                self._engine.changes.save_later(stream)
+                self._engine.changes.save_as_cache(stream)
             return batch
         return None
 

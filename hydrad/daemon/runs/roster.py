@@ -88,7 +88,7 @@ class Roster:
             run, amount = opened.run, gain.amount
             spending, can_be_read_again = run.progress.spending, membership.agent != EXTERNAL
             if can_be_read_again and membership.run == run.id:
-                amount = spending.due_for(amount, gain.at, gain.is_correction)
+                amount = spending.due_for(amount, gain.at, gain.charge.kind == "correction")
             elif can_be_read_again and spending.was_paid_by_child(gain.at):
                 continue
             run.pay(amount)

@@ -29,6 +29,7 @@ class Changes:
         self._events: list[Message] = []
         self._due: dict[Storable, None] = {}  # ordered sets
         self._can_wait: dict[Storable, None] = {}
+        self._caches: dict[Storable, None] = {}
 
     @property
     def due(self) -> int:
@@ -51,13 +52,21 @@ class Changes:
         self._alarm.soon()
 
     def save_later(self, thing: Storable) -> None:
-        """Store a thing within a few seconds: a file could give it again, and it made no event."""
+        """Store a thing within a few seconds, as its change has made no event."""
         self._can_wait[thing] = None
+
+    def save_as_cache(self, thing: Storable) -> None:
+        """Store a thing now and then. A crash before that only means that a file is read again."""
+        self._caches[thing] = None
+
+    def include_caches(self) -> None:
+        """Have the changed caches stored with the other things that can wait."""
+        self._can_wait, self._caches = self._can_wait | self._caches, {}
 
     def drop(self, thing: Storable) -> None:
         """Do not store a thing after all, as it is being deleted."""
-        self._due.pop(thing, None)
-        self._can_wait.pop(thing, None)
+        for waiting in self._due, self._can_wait, self._caches:
+            waiting.pop(thing, None)
 
     def hurry(self, most: int) -> None:
         """Make some of the things that could wait due now."""
@@ -69,4 +78,5 @@ class Changes:
         self._events, self._due = [], {}
         for thing in due:
             self._can_wait.pop(thing, None)
+            self._caches.pop(thing, None)
         return events, due

@@ -5,8 +5,8 @@ and a file that has become shorter takes nothing from it.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from hydrad.daemon.sessions.directory import Directory
@@ -22,13 +22,21 @@ from hydrad.store.tables.charges import CHARGES, StoredCharge
 from hydrad.store.tables.spenders import SPENDERS, Spender
 
 
-class Gain(NamedTuple):
+class Gain(Struct, frozen=True, gc=False):
     """What a charge has added to a session's spend."""
 
     lineage: list[str]  # the session that pays, and those above it
-    at: float
-    amount: Amount
-    is_correction: bool
+    charge: Charge
+    replaces: Charge | None = None  # its earlier form, which was counted already
+
+    @property
+    def at(self) -> float:
+        return self.charge.at
+
+    @property
+    def amount(self) -> Amount:
+        amount = self.charge.amount
+        return amount.minus(self.replaces.amount) if self.replaces else amount
 
 
 class ChargeBook:
@@ -50,8 +58,7 @@ class ChargeBook:
             return None
         self._put(id, payer, recorded, charge)
         self._changed.pop(reader.id, None)  # the caller is about to show that one
-        amount = charge.amount.minus(recorded.amount) if recorded else charge.amount
-        return Gain(self._lineage(payer), charge.at, amount, charge.kind == "correction")
+        return Gain(self._lineage(payer), charge, recorded)
 
     def other_payer(self, reader: Session, read: Charge) -> list[str] | None:
         """Return the lineage of the session that has a charge, if it is not the one it names."""
@@ -71,7 +78,7 @@ class ChargeBook:
             self._changed[old_payer.session] = None
         payer = self._spender_for(reader, read.session)
         self._put(stored.id, payer, None, charge)
-        return Gain(self._lineage(payer), charge.at, charge.amount, charge.kind == "correction")
+        return Gain(self._lineage(payer), charge)
 
     def totals_of(self, session: Session) -> Totals | None:
         """Return the sum of a session's charges, or None if it has none."""
@@ -92,8 +99,7 @@ class ChargeBook:
         for spender, depth in family:  # which grows meanwhile
             lineage = self._lineage(spender)
             for stored in self._store.select(CHARGES, "spender", spender.id, since=start):
-                charge = self._charge(stored, spender.session)
-                yield Gain(lineage, charge.at, charge.amount, charge.kind == "correction")
+                yield Gain(lineage, self._charge(stored, spender.session))
             if depth < DEEPEST:
                 children = self._store.select(SPENDERS, "parent", spender.session)
                 family += [(x, depth + 1) for x in children if x.agent == agent and x.id != id]

@@ -235,7 +235,12 @@ class Sessions:
             return
         if tracked.stream:
             tracked.stream.note_unsaved(tracked)
-        (self._changes.save_later if can_wait else self._changes.save)(tracked.stream or tracked)
+        if not can_wait:
+            self._changes.save(tracked.stream or tracked)
+        elif tracked.stream:
+            self._changes.save_as_cache(tracked.stream)
+        else:
+            self._changes.save_later(tracked)
 
     def _moved(self, tracked: Tracked, at: float, now: Now) -> None:
         for affected in self.stalls.moved(tracked, at, now):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.json import decode, encode
 
 from hydrad.errors import HydradError
-from hydrad.store import schema
+from hydrad.store import connecting
 from hydrad.store.table import Table
 from hydrad.system import jsonl
 from hydrad.system.files import write_atomically
@@ -39,7 +39,7 @@ def read_folder(folder: Path, health: Health) -> Found:
     """Return what a state directory holds. Raises OSError, or HydradError if it is too new."""
     from hydrad.store.migrations import version1, version2
 
-    marker, database = folder / MARKER, folder / schema.FILE_NAME
+    marker, database = folder / MARKER, folder / connecting.FILE_NAME
     version = None
     try:
         version = decode(content := marker.read_bytes(), type=_Marker).version
@@ -49,12 +49,12 @@ def read_folder(folder: Path, health: Health) -> Found:
         pass
     except (OSError, *jsonl.UNREADABLE) as error:
         _report_damaged_marker(marker, database.exists(), error, health)
-    if version is not None and version > schema.VERSION:
+    if version is not None and version > connecting.VERSION:
         raise HydradError(
             f"{marker} is from a newer hydrad (format {version}; this one reads "
-            f"{schema.VERSION}). Upgrade hydrad, or move its folder away to start afresh"
+            f"{connecting.VERSION}). Upgrade hydrad, or move its folder away to start afresh"
         )
-    is_marked = version == schema.VERSION
+    is_marked = version == connecting.VERSION
     if database.exists():
         entries = None if is_marked else version2.read(database, health)
     else:  # format 1 may have had only journals so far
@@ -64,7 +64,7 @@ def read_folder(folder: Path, health: Health) -> Found:
 
 def finish(folder: Path) -> None:
     """Mark a folder as being in the current format, once its database is. Raises OSError."""
-    write_atomically(folder / MARKER, encode(_Marker(schema.VERSION)))
+    write_atomically(folder / MARKER, encode(_Marker(connecting.VERSION)))
     for journal in journals(folder):
         journal.unlink()
 

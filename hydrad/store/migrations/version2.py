@@ -19,7 +19,7 @@ from msgspec.json import decode, encode
 from hydrad.agents import AGENTS
 from hydrad.context import Mode
 from hydrad.runs.advice import mode_topic
-from hydrad.store import salvage, schema
+from hydrad.store import connecting, salvage
 from hydrad.store.migrations import Converted
 from hydrad.store.table import Table
 from hydrad.store.tables.ended_runs import ENDED_RUNS, EndedRun
@@ -56,7 +56,7 @@ def read(path: Path, health: Health) -> Entries | None:
     try:
         with closing(_connect(path)) as connection:
             has_entries = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'entries'")
-            if not has_entries.fetchall() or schema.version_of(connection):
+            if not has_entries.fetchall() or connecting.version_of(connection):
                 return None
             try:
                 rows = connection.execute("SELECT * FROM entries ORDER BY rowid").fetchall()
@@ -65,8 +65,8 @@ def read(path: Path, health: Health) -> Entries | None:
                 shutil.copy(path, kept := path.with_suffix(".damaged"))
                 message = f"{path} was damaged ({error}); kept as {kept.name}"
                 health.report_loss("store_lost", f"{message}, and rebuilt from the log")
-    except schema.ERRORS as error:
-        if schema.is_damage(error):  # no format can be told, so it counts as a current one
+    except connecting.ERRORS as error:
+        if connecting.is_damage(error):  # no format can be told, so it counts as a current one
             return None
         raise OSError(0, str(error)) from None
     whole = (row for row in rows if isinstance(row[1], bytes) and isinstance(row[3], bytes))
@@ -76,10 +76,10 @@ def read(path: Path, health: Health) -> Entries | None:
 def _connect(path: Path) -> sqlite3.Connection:
     """Open it to write if possible: closing it then moves its write-ahead log into the file."""
     if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
-        connection = schema.connect(path)
+        connection = connecting.connect(path)
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no room for shared memory
         return connection
-    return schema.connect_to_read(path)
+    return connecting.connect_to_read(path)
 
 
 def convert(entries: Entries) -> Converted:
