@@ -27,6 +27,12 @@ class Allowance(Struct, gc=False):
     def used(self, limit: Limit) -> float:
         return self.counters.get(limit.counter, 0)
 
+    def all_maxima(self) -> dict[str, float | None]:
+        return {limit.field: self.limits.get(limit.field) for limit in LIMITS}
+
+    def all_used(self) -> dict[str, float]:
+        return {limit.counter: self.counters.get(limit.counter, 0) for limit in LIMITS}
+
     def would_pass(self, limit: Limit, amount: float) -> bool:
         maximum = self.maximum(limit)
         return maximum is not None and self.used(limit) + amount > maximum

@@ -130,10 +130,11 @@ class Engine:
                 self.sessions.refresh(charged, now)
 
         # 2. Budgets. A run's summary comes first, as it must show why a limit was reached.
-        news = self.sessions.take_news()
-        self.audit.summarise(news)
+        if news := self.sessions.take_news():
+            self.audit.summarise(news)
         self._pay(gains, now)
-        self.audit.check(news, now)
+        if news:
+            self.audit.check(news, now)
         self.runs.expire(now)
 
         # 3. Commit, and only then publish: no subscriber hears of what a crash could undo.

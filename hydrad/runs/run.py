@@ -248,14 +248,14 @@ class Run(Struct, gc=False):
     # What others see of it.
 
     def record(self, now: Now) -> RunRecord:
-        counters = {limit.counter: self.allowance.used(limit) for limit in LIMITS}
+        counters = self.allowance.all_used()
         counters[DEADLINE.counter] = round(now.steady - self.started, 3)
         counters[STALL.counter] = self.still_for(now)
         record = {
             "run": self.id,
             **asdict(self.summary),
             "parent": self.terms.parent,
-            "limits": {limit.field: self.allowance.maximum(limit) for limit in LIMITS},
+            "limits": self.allowance.all_maxima(),
             "counters": counters,
             "unpriced": self.unpriced,
             "stop_at": self.terms.stop_at,

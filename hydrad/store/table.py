@@ -47,7 +47,10 @@ class Table(Generic[Row]):
         if self.stored_by != self.key:
             parts.append(f"UNIQUE ({', '.join(self.key)})")
         options = " WITHOUT ROWID" if self.stored_by else ""
-        indexes = [f"CREATE INDEX {self.name}_by_{x} ON {self.name} ({x})" for x in self._indexes]
+        indexes = [
+            f"CREATE INDEX {self.name}_by_{x} ON {self.name} ({x}) WHERE {x} IS NOT NULL"
+            for x in self._indexes
+        ]
         return [f"CREATE TABLE {self.name} ({', '.join(parts)}){options}", *indexes]
 
     @cached_property

@@ -13,9 +13,10 @@ from hydrad.system.times import Now
 REMEMBERED_ENDS = 1000
 REMEMBERED_EVIDENCE = 10_000
 
-_OLDEST = (
-    f"SELECT id FROM forgotten ORDER BY forgotten_at DESC LIMIT -1 OFFSET {REMEMBERED_EVIDENCE}"
-)
+_OLDEST = f"""
+    SELECT id FROM forgotten WHERE forgotten_at IS NOT NULL
+    ORDER BY forgotten_at DESC LIMIT -1 OFFSET {REMEMBERED_EVIDENCE}
+"""
 
 
 class Memory:

@@ -67,8 +67,11 @@ class Sessions:
         self.idle_timeout = idle_timeout
         self.stalls.configure(stall_after)
 
-    def take_news(self) -> News:
-        news, self._news = self._news, News()
+    def take_news(self) -> News | None:
+        news = self._news
+        if not (news.records or news.read or news.moved or news.left):
+            return None
+        self._news = News()
         return news
 
     # Finding and beginning sessions.
