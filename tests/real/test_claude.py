@@ -28,7 +28,7 @@ def test_a_climb_and_a_compaction_reach_a_subscriber(daemon, real_claude):
     seen = events.until(reason="compaction")
     assert [(e["type"], e.get("to"), e.get("reason")) for e in seen] == [
         ("mode", "normal", "discovered"),
-        ("mode", "compact", "level"),
+        ("mode", "warning", "risk"),  # steps of 1, 1, 1 and 27 points give a risk of 0.51
         ("mode", "critical", "risk"),
         ("mode", "emergency", "level"),
         ("compacted", None, None),
