@@ -105,7 +105,7 @@ def watch_writes(monkeypatch, before_write):
 
 
 def rows_in(changes):
-    return {(table.name, table.key_of(row)[0]) for table in TABLES for row in changes.rows(table)}
+    return {(table.name, table.group_of(row)) for table in TABLES for row in changes.rows(table)}
 
 
 async def test_only_what_changed_is_written(home, monkeypatch):
