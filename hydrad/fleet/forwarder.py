@@ -15,10 +15,10 @@ from hydrad.fleet.daemon import Daemon
 from hydrad.fleet.link import FAILURES, Interrupted, Link, connect, pause
 from hydrad.fleet.mirror import Mirror
 from hydrad.fleet.publisher import Publisher, Refusal
-from hydrad.fleet.retry import ELECTION_PATIENCE
+from hydrad.fleet.retry import ELECTION_TIMEOUT
 
 SYNC_EVERY = 1.0  # bounds the writes for a record that changes without an event
-HOLDER_PATIENCE = 2.0
+HOLDER_TIMEOUT = 2.0
 LONGEST_BACKOFF = 10.0
 
 
@@ -53,7 +53,7 @@ class Forwarder:
     async def _forward_until_hopeless(self) -> HydradError:
         """A server that never worked is a mistake to report; one that stops working, an outage."""
         refusal, backoff = self._refusal, 0.0
-        patient_until = time.monotonic() + ELECTION_PATIENCE
+        patient_until = time.monotonic() + ELECTION_TIMEOUT
         while True:
             try:
                 async with connect(self._urls) as link:
@@ -103,7 +103,7 @@ class Forwarder:
         subject = f"hydrad.holder.{name}"
         claim = await link.last_message(*layout.in_bucket(layout.CURSORS, name))
         with suppress(NoRespondersError, TimeoutError):
-            await link.nc.request(subject, timeout=HOLDER_PATIENCE)
+            await link.nc.request(subject, timeout=HOLDER_TIMEOUT)
             raise NameTaken(f"another forwarder runs as {self._host}. Choose a name with --host")
 
         async def answer(question: Msg) -> None:

@@ -21,7 +21,7 @@ from nats.js.kv import KeyValue
 from hydrad.errors import ConfigError, FleetUnavailable, HydradError
 from hydrad.fleet import access, retry
 
-PATIENCE = 5
+TIMEOUT = 5
 FAILURES = OSError, errors.Error
 
 _NOT_ENABLED = None, 10039, 10076  # no answer; not for this account; not on this server
@@ -38,7 +38,7 @@ class Link:
     def __init__(self, server: access.Server) -> None:
         self.server = server
         self.nc = Client()
-        self.js = self.nc.jetstream(timeout=PATIENCE)
+        self.js = self.nc.jetstream(timeout=TIMEOUT)
         self.failure: Exception | None = None
         self._failed = asyncio.Event()
 
@@ -49,8 +49,8 @@ class Link:
             allow_reconnect=False,
             max_reconnect_attempts=1,  # 0 means for ever
             reconnect_time_wait=0,
-            connect_timeout=PATIENCE // 2,
-            ping_interval=PATIENCE,
+            connect_timeout=TIMEOUT // 2,
+            ping_interval=TIMEOUT,
             error_cb=self.fail,
             closed_cb=self._closed,
             **self.server.options,

@@ -12,7 +12,7 @@ from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, ConsumerInfo, DeliverPolicy
 
 from hydrad.fleet import layout
-from hydrad.fleet.link import FAILURES, PATIENCE, Link
+from hydrad.fleet.link import FAILURES, TIMEOUT, Link
 
 Consumer = JetStreamContext.PushSubscription
 
@@ -32,7 +32,7 @@ async def consume(link: Link, stream: str, subject: str, after: int = 0) -> Asyn
             ack_policy=AckPolicy.NONE,
             max_deliver=1,
             flow_control=True,
-            idle_heartbeat=PATIENCE,
+            idle_heartbeat=TIMEOUT,
             num_replicas=1,
             mem_storage=True,
         )
@@ -56,7 +56,7 @@ async def held(consumer: Consumer) -> AsyncIterator[Msg]:
     while True:
         info = await consumer.consumer_info()
         while info.delivered and read < info.delivered.consumer_seq:
-            yield await consumer.next_msg(PATIENCE)
+            yield await consumer.next_msg(TIMEOUT)
             read += 1
         if not info.num_pending:
             return

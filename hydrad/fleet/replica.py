@@ -8,7 +8,7 @@ from datetime import datetime
 import orjson
 
 from hydrad.fleet import layout
-from hydrad.fleet.link import PATIENCE, connect
+from hydrad.fleet.link import TIMEOUT, connect
 from hydrad.fleet.picture import Picture
 from hydrad.protocol import Message
 from hydrad.protocol.events import Filter
@@ -24,7 +24,7 @@ async def last_known_status(urls: str, wanted: Filter) -> Message | None:
     async with connect(urls) as link:
         while True:
             question = orjson.dumps({"seq": seq + 1, "next_by_subj": keys})
-            entry = await link.nc.request(f"$JS.API.DIRECT.GET.{stream}", question, PATIENCE)
+            entry = await link.nc.request(f"$JS.API.DIRECT.GET.{stream}", question, TIMEOUT)
             headers = entry.headers or {}
             if "Nats-Sequence" not in headers:
                 break

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from nats import errors
 from nats.js.errors import APIError, NoStreamResponseError
 
-ELECTION_PATIENCE = 20.0  # NATS starts an election 4 to 9 s after a leader falls silent
+ELECTION_TIMEOUT = 20.0  # NATS starts an election 4 to 9 s after a leader falls silent
 ASK_AGAIN_AFTER = 0.25
 
 # No leader; the consumer is gone; the stream is offline; the consumer is offline.
@@ -57,7 +57,7 @@ async def until_answered(
             if not answer.done():
                 answer.set_result(result)
 
-    attempts, deadline = [], loop.time() + ELECTION_PATIENCE
+    attempts, deadline = [], loop.time() + ELECTION_TIMEOUT
     try:
         while not answer.done():
             check_link()

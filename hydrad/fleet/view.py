@@ -15,12 +15,12 @@ from hydrad.fleet.link import Interrupted, Link, connect, pause
 from hydrad.fleet.picture import Picture
 from hydrad.fleet.reader import Records, consume, held, merged, stored_at
 from hydrad.fleet.replica import last_known_status
-from hydrad.fleet.retry import ELECTION_PATIENCE
+from hydrad.fleet.retry import ELECTION_TIMEOUT
 from hydrad.protocol import Message
 from hydrad.protocol.events import HOST_TYPES, Filter
 from hydrad.protocol.records import RUN_DEFAULTS
 
-LEADER_PATIENCE = 5.0  # after this, a status settles for what a replica last knew
+LEADER_TIMEOUT = 5.0  # after this, a status settles for what a replica last knew
 NEW_LEADER_LAG = 1.0  # one that was just elected may not yet count events that we have seen
 
 
@@ -49,7 +49,7 @@ class FleetView:
         return next(way for way in ways if way in done).result()
 
     async def follow(self, wait: bool) -> AsyncGenerator[Message, None]:
-        patient_until = time.monotonic() + ELECTION_PATIENCE
+        patient_until = time.monotonic() + ELECTION_TIMEOUT
         while True:
             connected = False
             try:
@@ -68,7 +68,7 @@ class FleetView:
 
     async def ended_runs(self, after: str) -> list[Message]:
         """The `run_ended` events since that time, as far back as the stream reaches."""
-        patient_until = time.monotonic() + ELECTION_PATIENCE
+        patient_until = time.monotonic() + ELECTION_TIMEOUT
         while True:
             try:
                 async with connect(self._urls) as link:
@@ -85,7 +85,7 @@ class FleetView:
     async def _stale_status(self) -> Message:
         """It never fails: the other way has the better account of what is wrong."""
         while True:
-            await asyncio.sleep(LEADER_PATIENCE)
+            await asyncio.sleep(LEADER_TIMEOUT)
             with suppress(HydradError):
                 if status := await last_known_status(self._urls, self._wanted):
                     return status

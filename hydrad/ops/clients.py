@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hydrad.agents import AGENTS, DEFAULT
 from hydrad.agents.interface.agent import Agent
 
-PATIENCE = 10.0
+TIMEOUT = 10.0
 
 
 def present(names: Collection[str] = ()) -> dict[Agent, str]:
@@ -36,7 +36,7 @@ def _version_output(agent: Agent) -> str:
     command = agent.launcher.programs[0], "--version"
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired):
         return ""

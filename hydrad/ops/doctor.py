@@ -20,7 +20,7 @@ from hydrad.sources import watched
 from hydrad.system.files import as_text
 from hydrad.windows.registry import packaged_registry, read_registry
 
-PATIENCE = 5.0
+TIMEOUT = 5.0
 INOTIFY_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 
 
@@ -35,7 +35,7 @@ _FIXES = {
 def examine() -> Iterator[Finding]:
     status, roots = None, configuration.roots(Settings())
     try:
-        status = Client(timeout=PATIENCE).status()
+        status = Client(timeout=TIMEOUT).status()
     except HydradError as error:
         yield _no_daemon(error)
     else:

@@ -20,7 +20,7 @@ from hydrad.protocol.events import EndReason, Reason
 from hydrad.protocol.records import NEEDS_A_PERSON, ActivityName, is_measured, mode_risk
 from hydrad.system.times import to_seconds
 
-PATIENCE = 5.0  # under Prometheus's own scrape timeout
+TIMEOUT = 5.0  # under Prometheus's own scrape timeout
 
 _SESSION_LABELS = "session", "agent", "project", "model"
 _SESSION_GAUGES = {
@@ -50,7 +50,7 @@ class Exporter(Collector):
     def __init__(self, most: int) -> None:
         """At most `most` sessions, and as many runs, get series of their own."""
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._client, self._most = Client(timeout=PATIENCE), most
+        self._client, self._most = Client(timeout=TIMEOUT), most
         self._registry = CollectorRegistry()
         self._registry.register(self)
         self._transitions = self._counter("transitions", "Changes of mode.", "to", "reason")

@@ -11,7 +11,7 @@ from hydrad.protocol.requests import Refused
 
 _READ = 1 << 16
 _LONGEST_DISCARD = 64 << 20
-SEND_PATIENCE = 30.0
+SEND_TIMEOUT = 30.0
 
 
 class Connection:
@@ -50,7 +50,7 @@ class Connection:
         for piece in pieces:
             rest = memoryview(piece)
             while rest := rest[self.offer(rest) :]:
-                with anyio.fail_after(SEND_PATIENCE):
+                with anyio.fail_after(SEND_TIMEOUT):
                     await anyio.wait_writable(self.socket)
 
     def offer(self, data: bytes | memoryview) -> int:

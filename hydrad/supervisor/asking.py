@@ -28,7 +28,7 @@ from hydrad.supervisor.tree import Tree
 from hydrad.system import jsonl
 from hydrad.system.processes import arguments_of, environment_of
 
-PATIENCE = 20.0
+TIMEOUT = 20.0
 CONNECT_EVERY = 0.5
 PROCESS_NAME = "hydrad-question"  # so that nobody takes the copy for an agent
 
@@ -131,7 +131,7 @@ class Asker:
         with suppress(BrokenPipeError), process.stdin:
             process.stdin.write(b"".join(map(encode, question.requests)))
         self._unread = b""
-        return _Copy(question, process, process.stdout.fileno(), time.monotonic() + PATIENCE)
+        return _Copy(question, process, process.stdout.fileno(), time.monotonic() + TIMEOUT)
 
     def _read(self, copy: _Copy) -> bool:
         """False at the end of its output."""

@@ -20,7 +20,7 @@ from hydrad.supervisor.link import Wait
 from hydrad.supervisor.tree import GENTLE_FOR
 from hydrad.system import jsonl
 
-OUTPUT_PATIENCE = 5.0
+OUTPUT_TIMEOUT = 5.0
 
 
 def hosts(
@@ -50,7 +50,7 @@ class LocalHost(FileHost):
         self.cwd = cwd
 
     def output(self, argv: Sequence[str]) -> str:
-        with closing(self._probe(argv, b"", OUTPUT_PATIENCE)) as lines:
+        with closing(self._probe(argv, b"", OUTPUT_TIMEOUT)) as lines:
             return next(lines, b"").decode(errors="replace")
 
     def ask(

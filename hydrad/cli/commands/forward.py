@@ -8,7 +8,7 @@ import click
 from hydrad.cli.render.events import tell
 from hydrad.client import AsyncClient
 
-DAEMON_PATIENCE = 5.0  # a daemon that takes longer over a status counts as hung
+DAEMON_TIMEOUT = 5.0  # a daemon that takes longer over a status counts as hung
 
 
 def _host_name(_context: click.Context, _option: click.Parameter, name: str) -> str:
@@ -56,6 +56,6 @@ def forward(urls: str, host: str) -> None:
 
         with anyio.CancelScope() as scope:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, scope.cancel)
-            await Forwarder(urls, host, AsyncClient(timeout=DAEMON_PATIENCE), tell).run()
+            await Forwarder(urls, host, AsyncClient(timeout=DAEMON_TIMEOUT), tell).run()
 
     anyio.run(until_stopped)

@@ -12,7 +12,7 @@ from hydrad.config import paths
 from hydrad.errors import HydradError
 from hydrad.store import history
 
-PATIENCE = 30.0  # a run gives its tools 10 s, and its processes a few more
+TIMEOUT = 30.0  # a run gives its tools 10 s, and its processes a few more
 
 
 @click.command()
@@ -32,7 +32,7 @@ def stop(run: str) -> None:
     if reply["program"] is None:
         tell(f"{run} is stopped. Its tools are denied; its orchestrator must end its processes")
         return
-    until = time.monotonic() + PATIENCE
+    until = time.monotonic() + TIMEOUT
     while not _has_ended(reply["run"]):
         if time.monotonic() > until:
             raise HydradError(f"{run} is told to stop, but has not ended; is its job suspended?")

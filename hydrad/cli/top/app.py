@@ -28,7 +28,7 @@ from hydrad.protocol.events import EVENT_TYPES, HOST_TYPES
 
 FRAME = 0.1  # seconds between two looks at what has come
 POLL_EVERY = 2.0
-PATIENCE = 5.0  # a daemon that takes longer over a status counts as hung
+TIMEOUT = 5.0  # a daemon that takes longer over a status counts as hung
 FLEET_POLL_EVERY = 15.0  # a fleet's status reads every host's records
 SESSIONS_A_SECOND = 10_000  # to be put in order; a poll costs ten times as much
 
@@ -37,7 +37,7 @@ _KEYS = "q quit  enter details  / filter  s stop  e extend  ~ estimate  ? assume
 
 def show(client: Client) -> None:
     board = Board(client.subscribe(types=EVENT_TYPES | HOST_TYPES if client.nats else EVENT_TYPES))
-    asker = client if client.nats else Client(timeout=PATIENCE)
+    asker = client if client.nats else Client(timeout=TIMEOUT)
     board.listen(_polls(asker, board))
     cell_len("界")  # loads its table of widths now, and not in the middle of an upgrade
     app = Top(board, asker)
