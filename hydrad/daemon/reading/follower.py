@@ -14,6 +14,7 @@ import anyio.lowlevel
 from hydrad.agents.interface.agent import Agent
 from hydrad.daemon.engine import Engine, Row
 from hydrad.daemon.reading.liveness import Liveness
+from hydrad.daemon.saving.committer import THINGS_A_COMMIT
 from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.sessions.stream import STILL, Stream
 from hydrad.daemon.sessions.tracked import Tracked
@@ -31,6 +32,7 @@ from hydrad.system.times import Now
 log = logging.getLogger("hydrad")
 
 LONGEST_SAVE = 1.0  # seconds in which a document that cannot be read is only half written
+BACKLOG_SLICE = 3 * SLICE  # a commit follows each slice, and many files should share one
 
 
 class Follower:
@@ -75,7 +77,7 @@ class Follower:
             await streams.has_unread.wait()
             while behind := streams.behind:
                 self._has_read = False
-                self.read_for(SLICE)
+                self.read_for(BACKLOG_SLICE if behind > THINGS_A_COMMIT else SLICE)
                 await self._saver.keep_up()
                 # A file that is only being waited on must not spin the loop.
                 await anyio.sleep(0 if self._has_read or streams.behind != behind else STILL / 10)
