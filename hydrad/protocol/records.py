@@ -159,7 +159,7 @@ class Counters(TypedDict):
     elapsed: float
 
 
-class RunStory(TypedDict):
+class RunSummaryFields(TypedDict):
     name: str | None
     cwd: str | None
     program: str | None
@@ -175,7 +175,7 @@ class RunStory(TypedDict):
     handing_off: bool  # its agent is writing a note
 
 
-class RunRecord(RunStory, _InFleet):
+class RunRecord(RunSummaryFields, _InFleet):
     run: str
     parent: str | None
     limits: RunLimits
@@ -189,7 +189,7 @@ class RunRecord(RunStory, _InFleet):
 
 
 # For the records of release 0.1.0, which logs and fleets still hold.
-RUN_DEFAULTS: dict[str, Any] = dict.fromkeys([*RunStory.__annotations__, "parent"]) | {
+RUN_DEFAULTS: dict[str, Any] = dict.fromkeys([*RunSummaryFields.__annotations__, "parent"]) | {
     "sessions": [],
     "denied": False,
     "handoffs": 0,

@@ -50,7 +50,7 @@ class Progress(Struct, gc=False):
     # After a lost store: the running tools whose members are forgotten, and the counters of each
     # child that is not back yet, as far as they are in this run's own.
     unclaimed_tools: int = 0
-    awaited_children: dict[str, dict[str, float]] = {}
+    awaited_children: dict[str, dict[str, int | float]] = {}
 
 
 class Run(Struct, gc=False):

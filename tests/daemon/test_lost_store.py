@@ -41,7 +41,8 @@ def test_nested_runs_agree_though_each_supervisor_heard_last_of_another_charge(d
     daemon.serve()
     for place in order:
         nested[place].connect()
-    assert [run["counters"]["tokens"] for run in daemon.client.status()["runs"]] == [111] * 3
+    tokens = [run["counters"]["tokens"] for run in daemon.client.status()["runs"]]
+    assert list(map(repr, tokens)) == ["111"] * 3  # a count stays a whole number
 
 
 def test_a_supervisor_that_was_stopped_meanwhile_still_brings_its_run_back(daemon):

@@ -34,7 +34,7 @@ class _OwnNote(Struct, tag=True):
 
 class _ChildNote(Struct, tag=True):
     run: str
-    counters: dict[str, float]  # as far as they are in the record
+    counters: dict[str, int | float]  # as far as they are in the record
 
 
 class _MemberNote(Struct, tag=True):

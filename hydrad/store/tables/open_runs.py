@@ -32,7 +32,7 @@ class StoredProgress(Struct, gc=False):
     note_steps: int = 0
     main: str | None = None
     unclaimed_tools: int = 0
-    awaited_children: dict[str, dict[str, float]] = {}
+    awaited_children: dict[str, dict[str, int | float]] = {}
 
 
 class StoredRun(Struct, gc=False):
