@@ -3,8 +3,12 @@
 import itertools
 import json
 import shlex
+import signal
 import time
+from contextlib import suppress
 from typing import get_args
+
+import psutil
 
 from hydrad.protocol.records import OutcomeName
 from tests.rig.api import Step
@@ -13,6 +17,15 @@ from tests.rig.home import eventually
 
 HANGS = [Step([bash("sleep 600")])]
 UNPERMITTED = "--model", "claude-sonnet-4-6", "--permission-mode", "default"
+
+
+def cut_power(top):
+    """End a tree of processes so that none of them can react."""
+    tree = [top, *top.children(recursive=True)]
+    for number in signal.SIGSTOP, signal.SIGKILL:
+        for process in tree:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
 
 
 def test_every_outcome_is_read_back_with_no_daemon(home, real_claude):
@@ -36,6 +49,13 @@ def test_every_outcome_is_read_back_with_no_daemon(home, real_claude):
     run("looping", [Step([bash("false")])] * 9, "--max-repeats", 4)
     run("ungoverned", [], "--max-calls", 1, command=claude("RUN:none", "--bare"))
 
+    real_claude.api.script(interrupted=HANGS)
+    flags = "--name", "interrupted", "--max-calls", 500
+    cut_off = real_claude.spawn("hydrad", "run", *flags, *claude("RUN:interrupted"))
+    eventually(lambda: real_claude.api.prompts("interrupted"), timeout=60)
+    cut_power(psutil.Process(cut_off.pid))
+    cut_off.communicate(timeout=30)
+
     real_claude.api.script(stopped=[Step([bash(f"sleep 0.2 # {n}")]) for n in range(999)])
     flags = "--name", "stopped", "--max-calls", 500
     stopped = real_claude.spawn("hydrad", "run", *flags, *claude("RUN:stopped"))
@@ -56,7 +76,7 @@ def test_every_outcome_is_read_back_with_no_daemon(home, real_claude):
     }
     done, total = runs["done"], sum(run["counters"]["cost"] for run in runs.values())
     assert (done["peak_pct"], done["program"], stopped.returncode) == (30, "claude", 121)
-    assert morning().splitlines()[-1].split() == ["12", "runs", f"${total:.2f}"]
+    assert morning().splitlines()[-1].split() == ["13", "runs", f"${total:.2f}"]
     resume = f"cd {shlex.quote(done['cwd'])} && claude --resume {done['sessions'][0]}"
     assert resume in morning("done")
     assert "the context reached 75%" in morning("context")
