@@ -10,10 +10,10 @@ run: $(VENV)/installed  ## the daemon, in the foreground
 	$(BIN)/hydrad serve
 
 test: $(VENV)/dev-installed  ## tests that need a program you lack are skipped, with the reason
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 oldest: .oldest/installed  ## each dependency at its lower bound, on the newest Python
-	.oldest/bin/pytest -n 4 -m 'not (real or long or packaging)' --ignore tests/real $(ARGS)
+	.oldest/bin/pytest -n 4 --dist worksteal -m 'not (real or long or packaging)' --ignore tests/real $(ARGS)
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
