@@ -2,6 +2,8 @@
 
 import click
 
+from hydrad.cli import quick_imports
+
 
 @click.command()
 def serve() -> None:
@@ -13,7 +15,8 @@ def serve() -> None:
     Example:
       hydrad serve &
     """
-    from hydrad.config import paths
-    from hydrad.daemon.serve import run_in_foreground
+    with quick_imports():
+        from hydrad.config import paths
+        from hydrad.daemon.serve import run_in_foreground
 
     run_in_foreground(paths.state_dir())

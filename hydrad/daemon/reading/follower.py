@@ -32,7 +32,7 @@ from hydrad.system.times import Now
 log = logging.getLogger("hydrad")
 
 LONGEST_SAVE = 1.0  # seconds in which a document that cannot be read is only half written
-BACKLOG_SLICE = 3 * SLICE  # a commit follows each slice, and many files should share one
+BACKLOG_SLICE = 2 * SLICE  # a commit follows each slice, and many files should share one
 
 
 class Follower:

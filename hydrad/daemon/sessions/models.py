@@ -82,4 +82,4 @@ class Models:
         if len(self._latest) > MAX_MODELS:
             self._unsaved.add(oldest := next(iter(self._latest)))
             del self._latest[oldest]
-        self._changes.save_later(self)
+        self._changes.save_as_cache(self)  # its sessions give the latest calls again
