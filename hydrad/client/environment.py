@@ -58,7 +58,6 @@ class FileHost:
         requests: Sequence[dict[str, Any]],
         is_answer: Callable[[dict[str, Any]], bool],
         env: Mapping[str, str] | None = None,
-        patience: float = 0,
     ) -> dict[str, Any] | None:
         return None
 

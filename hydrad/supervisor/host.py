@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.json import Decoder
 
 from hydrad.agents.interface.agent import Agent
-from hydrad.agents.interface.launching import ASK_TIMEOUT
+from hydrad.agents.interface.launching import StillStarting
 from hydrad.client.environment import FileHost
 from hydrad.protocol import encode
 from hydrad.supervisor.kernel import HeldSignals
@@ -20,7 +20,7 @@ from hydrad.supervisor.link import Wait
 from hydrad.supervisor.tree import GENTLE_FOR
 from hydrad.system import jsonl
 
-OUTPUT_TIMEOUT = 5.0
+PROBE_TIMEOUT = 90.0  # seconds; after that the client is started without the answer
 
 
 def hosts(
@@ -50,8 +50,9 @@ class LocalHost(FileHost):
         self.cwd = cwd
 
     def output(self, argv: Sequence[str]) -> str:
-        with closing(self._probe(argv, b"", OUTPUT_TIMEOUT)) as lines:
+        with suppress(StillStarting), closing(self._probe(argv, b"")) as lines:
             return next(lines, b"").decode(errors="replace")
+        return ""
 
     def ask(
         self,
@@ -59,20 +60,18 @@ class LocalHost(FileHost):
         requests: Sequence[dict[str, Any]],
         is_answer: Callable[[dict[str, Any]], bool],
         env: Mapping[str, str] | None = None,
-        timeout: float = ASK_TIMEOUT,
     ) -> dict[str, Any] | None:
-        with closing(self._probe(argv, b"".join(map(encode, requests)), timeout, env)) as lines:
+        with closing(self._probe(argv, b"".join(map(encode, requests)), env)) as lines:
             return next(filter(is_answer, jsonl.readable(Decoder(dict[str, Any]), lines)), None)
 
     def _probe(
-        self,
-        argv: Sequence[str],
-        given: bytes,
-        timeout: float,
-        env: Mapping[str, str] | None = None,
+        self, argv: Sequence[str], given: bytes, env: Mapping[str, str] | None = None
     ) -> Generator[bytes, None, None]:
-        """Its lines of output. It is in our tree, so the run's deadline and signals end it too."""
-        deadline, unread = time.monotonic() + timeout, b""
+        """Run a command, and yield its lines of output. Raises StillStarting at the timeout.
+
+        The command is in our process tree, so the run's deadline and signals end it too.
+        """
+        deadline, unread = time.monotonic() + PROBE_TIMEOUT, b""
         try:
             probe = subprocess.Popen(
                 argv,
@@ -95,9 +94,10 @@ class LocalHost(FileHost):
                 if self._wait(probe.stdout.fileno(), left):
                     if not (more := probe.stdout.read(1 << 16)):
                         yield unread
-                        break
+                        return
                     *lines, unread = (unread + more).split(b"\n")
                     yield from lines
+            raise StillStarting
         finally:
             for pipe in filter(None, (probe.stdin, probe.stdout)):
                 pipe.close()

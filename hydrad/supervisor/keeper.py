@@ -3,9 +3,7 @@
 import errno
 import math
 import os
-import select
 import signal
-import stat
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -143,9 +141,8 @@ class Keeper:
 
     def _watch(self, launch: Launch) -> None:
         """Follow the run's record. This never returns: `_Over` or a fault ends it."""
-        gate, unhooked_for = self._plan.needs.gate, 0.0
+        gate = self._plan.needs.gate
         while True:
-            before = time.monotonic()
             try:
                 self._link.listen()
             except CannotGovern:
@@ -161,11 +158,6 @@ class Keeper:
                     self._wait(None, math.inf)
             if why_over(record):
                 self._end_by = min(self._end_by, now + _grace_for(record, launch))
-            if gate and launch.unattended and not record["hooked"]:
-                is_held_up = self._tree.stopped_by or _input_is_open()
-                unhooked_for = 0 if is_held_up else unhooked_for + min(now - before, 1)
-                if unhooked_for > launch.starts_within:
-                    raise CannotGovern(_NO_HOOKS)
 
     def _end(self, fault: Outcome | None) -> Outcome:
         tree, link = self._tree, self._link
@@ -289,10 +281,3 @@ def _grace_for(record: Message, launch: Launch) -> float:
     if record["running_tools"]:
         return TOOL_GRACE
     return EXIT_GRACE if launch.can_stop else 0
-
-
-def _input_is_open() -> bool:
-    """Tell whether piped input may still come. An agent reads all of it before it does anything."""
-    stdin = select.poll()
-    stdin.register(0, select.POLLRDHUP)
-    return not stdin.poll(0) and stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)

@@ -70,7 +70,7 @@ class Flags(Launcher):
     programs, floor = ("toy",), Floor("Toy", "0.0.0", "")
 
     def launch(self, argv, needs, host):
-        return Launch([*argv, host.hook], unattended=True)
+        return Launch([*argv, host.hook])
 
 
 parts = {"dialect": Asks(), "launcher": Flags()}

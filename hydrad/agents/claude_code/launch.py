@@ -1,6 +1,7 @@
 """Adding hydrad's hooks to one invocation of Claude Code."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec.json import Decoder
@@ -16,7 +17,7 @@ from hydrad.agents.claude_code.settings import (
     own_files,
     setting,
 )
-from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, StillStarting
 from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 from hydrad.system.files import settings_in
@@ -67,7 +68,7 @@ class PluginLauncher(Launcher):
             if _PLUGIN_DIRS in merged(settings, "env"):  # which replaces ours
                 plugin = env[_PLUGIN_DIRS].rpartition(":")[2]
                 argv = [argv[0], f"--plugin-dir={plugin}", *argv[1:]]
-        return Launch(argv, env, unattended="-p" in options or "--print" in options)
+        return Launch(argv, env)
 
     def headless(self, argv: Sequence[str]) -> Print:
         return Print(argv)
@@ -101,7 +102,8 @@ def _policy(program: str, options: dict[str, str], host: Host) -> tuple[Layers, 
     if not (setting(layers, "policyHelper") or settings_in(f"{host.home}/remote-settings.json")):
         return layers, False
     question = ControlQuestion(["--setting-sources="], host.environ, host.scratch({}))
-    host.ask([program, *question.args], question.requests, question.read, question.env)
+    with suppress(StillStarting):
+        host.ask([program, *question.args], question.requests, question.read, question.env)
     told = question.settings()
     return ([layers[0], told] if told else layers), question.hooks_are_off()
 

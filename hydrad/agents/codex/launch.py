@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from msgspec.json import encode
@@ -9,7 +10,15 @@ from msgspec.json import encode
 from hydrad.agents.codex.arguments import SYNTAX, subcommand_in
 from hydrad.agents.codex.headless import Exec
 from hydrad.agents.codex.hooks import Hooks
-from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, Origin
+from hydrad.agents.interface.launching import (
+    Floor,
+    Host,
+    Launch,
+    Launcher,
+    Needs,
+    Origin,
+    StillStarting,
+)
 from hydrad.agents.shared.command_line import Arguments
 from hydrad.errors import CannotGovern
 from hydrad.system.files import settings_in
@@ -17,7 +26,6 @@ from hydrad.system.files import settings_in
 HOOKS_FLOOR = Floor("Codex", "0.145.0", "lacks hooks that a budget needs")
 INTERACTIVE_FLOOR = Floor("Codex", "0.156.0", "cannot be kept in this process tree")
 
-_UNATTENDED = "exec", "e", "review"
 _INTERACTIVE = None, "resume", "fork", "agents"
 _SETTING_FLAGS = "--config", "--enable", "--disable"
 _HOOK_OPTIONS = "--agent codex --via run"
@@ -60,11 +68,12 @@ class ConfigLauncher(Launcher):
         if is_interactive or needs.hooks:
             (INTERACTIVE_FLOOR if is_interactive else HOOKS_FLOOR).check(program, host)
         if needs.hooks:
-            _check_hooks_will_run([program, *ours], given, command, host)
+            with suppress(StillStarting):
+                _check_hooks_will_run([program, *ours], given, command, host)
         # Interactive Codex would hand the work to a shared server, out of our reach.
         own_process = ["--no-daemon"] if is_interactive and not given.has("--no-daemon") else []
         argv = [program, *ours, *own_process, *argv[1:]]
-        return Launch(argv, {}, unattended=subcommand in _UNATTENDED, can_stop=Hooks.can_stop)
+        return Launch(argv, {}, can_stop=Hooks.can_stop)
 
 
 def _check_hooks_will_run(codex: list[str], given: Arguments, command: str, host: Host) -> None:

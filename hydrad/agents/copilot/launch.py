@@ -59,8 +59,7 @@ class PluginLauncher(Launcher):
             }
         )
         theirs = [word for word in argv[1:] if not _is_our_plugin(word)]
-        unattended = bool(flags & {"-p", "--prompt"})
-        return Launch([argv[0], _PLUGIN + plugin, *theirs], {}, unattended, Hooks.can_stop)
+        return Launch([argv[0], _PLUGIN + plugin, *theirs], {}, Hooks.can_stop)
 
     def headless(self, argv: Sequence[str]) -> Prompt:
         return Prompt(argv)

@@ -69,7 +69,7 @@ class HomeLauncher(Launcher):
         # The client replaces this file when it changes, which would replace the link.
         trusted = host.environ.get(_TRUSTED_FOLDERS) or f"{_real_home(host)}/trustedFolders.json"
         env = {HOME_VARIABLE: _linked_home(needs, host), _TRUSTED_FOLDERS: trusted}
-        return Launch(argv, env, given.has("prompt"), starts_within=gemini_family.STARTS_WITHIN)
+        return Launch(argv, env)
 
     def headless(self, argv: Sequence[str]) -> Task:
         return Task(argv[0], SYNTAX.parse(argv[1:]))

@@ -13,10 +13,16 @@ from hydrad.hook import is_budgeted
 
 SCRATCH_PREFIX = "hydrad-"  # of the folder that holds a run's files
 LAUNCHED = "HYDRAD_LAUNCHED"  # the agent that was last given its hooks, and in which process
-ASK_TIMEOUT = 20.0
 FLAGS = "HYDRAD_FLAGS"
 
 _VERSION = re.compile(r"\d{1,9}(?:\.\d{1,9}){2}")
+
+
+class StillStarting(Exception):
+    """A client has neither answered a question nor exited, as on a very busy machine.
+
+    That is no reason to refuse it. If it turns out to have no hooks, its transcript shows that.
+    """
 
 
 class Host(Protocol):
@@ -53,9 +59,11 @@ class Host(Protocol):
         requests: Sequence[dict[str, Any]],
         is_answer: Callable[[dict[str, Any]], bool],
         env: Mapping[str, str] | None = None,
-        timeout: float = ASK_TIMEOUT,
     ) -> dict[str, Any] | None:
-        """Send JSON lines to a server on stdio, and return its answer; None if it gives none."""
+        """Send JSON lines to a server on stdio, and return its answer.
+
+        Returns None if the server exits without one. Raises StillStarting if it is only slow.
+        """
 
 
 class Needs(NamedTuple):
@@ -94,9 +102,7 @@ class Origin(Enum):
 class Launch(NamedTuple):
     argv: Sequence[str]
     env: Mapping[str, str] = {}
-    unattended: bool = False  # no person is waited for, so its first hook follows its input
     can_stop: bool = True  # a hook can end its turn, so it gets a moment to exit by itself
-    starts_within: float = 20.0  # seconds to its first hook, even on a busy machine
 
 
 class Launcher(ABC):

@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hydrad.agents.interface.launching import SCRATCH_PREFIX, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import (
+    SCRATCH_PREFIX,
+    Host,
+    Launch,
+    Launcher,
+    Needs,
+    StillStarting,
+)
 from hydrad.agents.opencode.headless import SYNTAX, Run
 from hydrad.agents.opencode.layout import FLOOR, IN_MEMORY
 from hydrad.agents.shared import plugins
@@ -13,7 +20,6 @@ from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 
 PLUGIN = Path(__file__).with_name("plugin.js")
-STARTS_WITHIN = 90.0  # it first installs a package from npm, and may wait for another that does
 
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 _RETRIES = "npm_config_fetch_retries"  # without a registry, they hold its start up for 75 s
@@ -42,10 +48,10 @@ class PluginLauncher(Launcher):
         env = {**own, _SETTINGS: _with_plugin(needs, host, unset=list(own))}
         if needs.gate and (setup := (argv[0], env[_SETTINGS])) not in self._proven:
             FLOOR.check(argv[0], host)
-            _prove_it_loads(argv[0], env, host)
+            with suppress(StillStarting):
+                _prove_it_loads(argv[0], env, host)
             self._proven.add(setup)
-        is_headless = subcommand == "run" and not given.switch("interactive")
-        return Launch(argv, env, unattended=is_headless, starts_within=STARTS_WITHIN)
+        return Launch(argv, env)
 
     def resume_command(self, session: str) -> Sequence[str]:
         return "opencode", "--session", session
@@ -94,7 +100,7 @@ def _prove_it_loads(program: str, env: Mapping[str, str], host: Host) -> None:
     OpenCode silently skips a plugin that fails to load.
     """
     probing = {**host.environ, **env, "HYDRAD_PROBE": "1"}
-    answer = host.ask([program, "debug", "config"], [], _is_proof, probing, STARTS_WITHIN)
+    answer = host.ask([program, "debug", "config"], [], _is_proof, probing)
     if answer is None:
         raise CannotGovern(
             "OpenCode did not load hydrad's plugin; `opencode debug config` may say why"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hydrad.agents.interface.launching import LAUNCHED, Floor, Host, Launch, Launcher, Needs
-from hydrad.agents.pi.arguments import SYNTAX, is_headless
+from hydrad.agents.pi.arguments import SYNTAX
 from hydrad.agents.pi.headless import Print
 from hydrad.agents.shared import plugins
 from hydrad.errors import CannotGovern
@@ -39,7 +39,7 @@ class ExtensionLauncher(Launcher):
                 raise CannotGovern("--no-session leaves no file to count from; drop it")
             at = words.index("--no-session")  # it gets a file, which goes when the run does
             words[at : at + 1] = "--session-dir", f"{folder}/sessions"
-        return Launch([program, "-e", f"{folder}/{_FILE}", *words], unattended=is_headless(given))
+        return Launch([program, "-e", f"{folder}/{_FILE}", *words])
 
     def resume_command(self, session: str) -> Sequence[str]:
         return "pi", "--session", session

@@ -65,9 +65,7 @@ class DefaultsLauncher(Launcher):
             raise CannotGovern(f"{switch} leaves no transcript to read its use of tokens from")
         if needs.hooks:
             gemini_family.check_version(FLOOR, argv[0], host)
-        unattended = given.has(*Task.headless_with) and not given.has("prompt-interactive")
-        env = self.inherited(needs, host)
-        return Launch(argv, env, unattended, Hooks.can_stop, gemini_family.STARTS_WITHIN)
+        return Launch(argv, self.inherited(needs, host), Hooks.can_stop)
 
     def headless(self, argv: Sequence[str]) -> Task:
         return Task(argv[0], SYNTAX.parse(argv[1:]))

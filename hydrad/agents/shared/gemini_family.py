@@ -19,7 +19,6 @@ from hydrad.system.files import settings_in
 
 NAME = "hydrad"
 FOLDER = f"extensions/{NAME}"
-STARTS_WITHIN = 60.0  # seconds; either client loads for several, and on a busy machine for many
 
 _PACKAGES = "@google/gemini-cli", "@qwen-code/qwen-code"
 
