@@ -1,9 +1,12 @@
-"""A folder that one process at a time may use. A folder can be locked on a read-only disk too."""
+"""Locks on folders. These work on a read-only disk too, but only among one host's processes."""
 
+import errno
 import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
+
+_LOCAL_LOCKS = {"nolock", "local_lock=flock", "local_lock=all"}  # options of an NFS mount
 
 
 def try_lock(folder: Path) -> int | None:
@@ -22,8 +25,24 @@ def is_at(fd: int, path: Path) -> bool:
     """False once the open file or folder has been moved, deleted or replaced."""
     try:
         return os.path.samestat(os.fstat(fd), os.stat(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return False
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE):  # the last: by another host
+            return False
+        raise
+
+
+def has_local_locks(fd: int) -> bool:
+    """Tell whether a file is on an NFS mount that keeps its locks from the server."""
+    with suppress(OSError):
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
+        return is_mounted_with_local_locks(os.fstat(fd).st_dev, mounts)
+    return False
+
+
+def is_mounted_with_local_locks(device: int, mountinfo: str) -> bool:
+    number = f"{os.major(device)}:{os.minor(device)}"
+    mounts = (line.split(" ") for line in mountinfo.splitlines())
+    return any(x[2:3] == [number] and _LOCAL_LOCKS & {*x[-1].split(",")} for x in mounts)
 
 
 def holds(pid: int, folder: Path) -> bool:
