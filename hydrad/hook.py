@@ -6,6 +6,7 @@ Example: hydrad-hook statusline < payload.json
 """
 
 # This runs before every tool call, so it imports only what the interpreter has loaded anyway.
+# It imports nothing of hydrad's: runs use a copy of this file, which outlasts an upgrade.
 # It never exits 2, which would block the tool.
 import _socket
 import os
@@ -28,6 +29,10 @@ TIMEOUT_ADVISED = 1.0  # advice waits for the transcript
 TIMEOUT_ALONE = 25.0  # under a budget
 TIMEOUT_SUPERVISED = 115.0  # under `hydrad run`, which gives up first and can say why
 LINGER_FOR = 15.0  # longer than a supervisor lets other tools run on
+RETRY_AFTER = 0.05
+RESTART_AFTER = 0.5  # a daemon that has just gone may come back by itself
+
+_PASSING_ERRORS = "busy", "unknown_run"  # the second: its supervisor has not reconnected yet
 
 
 def state_dir() -> str:
@@ -109,7 +114,7 @@ class Call:
         return max(self._deadline - time.monotonic(), 0.0)
 
     def ask(self) -> bytes:
-        """The daemon's reply. Raises OSError."""
+        """Return the daemon's reply, which is empty if there is none."""
         via = (
             f"{self.via} {sys.argv[0]}" if self.via else ""
         )  # two installations may both be hooked
@@ -130,6 +135,8 @@ class Call:
                 values = ",".join(f'"{name}":{_quote(os.environ[name])}' for name in names)
                 reply = self._exchange(connection, f"{{{values}}}\n".encode())
             return reply
+        except OSError:
+            return b""
         finally:
             connection.close()
 
@@ -144,7 +151,48 @@ class Call:
         return reply
 
 
-def main() -> None:
+def insist(call: Call, reply: bytes, python: str) -> bytes:
+    """Ask until there is an answer, or else return a refusal of our own.
+
+    This is for a budgeted hook: its agent must not go free, nor be stopped needlessly. `python` is
+    the interpreter that has the package.
+    """
+    import json
+
+    start_at = time.monotonic() + RESTART_AFTER
+    while not reply.startswith(ANSWER):
+        why = None
+        if reply and (error := json.loads(reply))["code"] not in _PASSING_ERRORS:
+            why = f"the daemon could not use this hook: {error['message']}"
+        elif not call.time_left():
+            why = "the daemon that keeps this run's budget cannot be reached"
+        if why:
+            refusal = _ask_package(python, "refuse", call.agent, why, given=call.payload)
+            if refusal is not None:
+                return ANSWER + refusal
+            if not call.time_left():
+                sys.exit(f"hydrad: {why}")  # under a budget, a hook that fails denies its tool
+        # A supervisor starts the daemon itself, outside the agent's process tree.
+        elif not call.supervised and time.monotonic() > start_at:
+            _ask_package(python, "start")
+            start_at = time.monotonic() + RESTART_AFTER
+        time.sleep(RETRY_AFTER)
+        reply = call.ask()
+    return reply
+
+
+def _ask_package(python: str, *arguments: str, given: bytes = b"") -> bytes | None:
+    """Run `hydrad.client.insist`, and return its output; None if it fails, as in an upgrade."""
+    import subprocess
+
+    argv = python, "-Pm", "hydrad.client.insist", *arguments
+    try:
+        return subprocess.run(argv, input=given, capture_output=True, check=True).stdout
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return None
+
+
+def main(python: str = sys.executable) -> None:
     words = sys.argv[1:]
     if statusline := "statusline" in words:
         words.remove("statusline")
@@ -153,14 +201,9 @@ def main() -> None:
         print(__doc__, end="", file=sys.stderr)
         sys.exit(words[0] not in ("-h", "--help"))
     call = Call(options, statusline)
-    try:
-        reply = call.ask()
-    except OSError:
-        reply = b""
+    reply = call.ask()
     if call.must_be_answered and not reply.startswith(ANSWER):
-        from hydrad.client.insist import insist  # slow to import, and rarely needed
-
-        reply = insist(call, reply)
+        reply = insist(call, reply, python)
     answer = reply[1:].removeprefix(LINGER)
     if lingers := reply.startswith(ANSWER + LINGER):
         import signal

@@ -11,7 +11,7 @@ import orjson
 from hydrad.agents import AGENTS
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.launching import Needs
-from hydrad.config import paths
+from hydrad.client.upgrades import lasting_hook
 from hydrad.protocol import encode
 from hydrad.system.files import write_atomically
 
@@ -31,7 +31,7 @@ class FileHost:
     ) -> None:
         self.environ, self.cwd = environ, _working_folder()
         self.home = str(agent.home)
-        self.hook = str(paths.hook_script())
+        self.hook = str(lasting_hook())
         found = {name: value for name, value in environ.items() if name.startswith(_FOR_THE_HOOK)}
         self.hook_variables = {**found, **run_variables}
         self._name, self._scratch = agent.name, scratch

@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 from hydrad.errors import HydradError
+from hydrad.hook import RESTART_AFTER
 from hydrad.system.locks import try_lock
 
-RESTART_AFTER = 0.5  # seconds in which a daemon that has just gone may come back by itself
 DIAGNOSTICS = "daemon.log"
 _DAEMON = "-Pm", "hydrad.daemon"
 _LARGEST_DIAGNOSTICS = 1 << 20

@@ -28,6 +28,10 @@ def cache_dir() -> Path:
     return home_of("XDG_CACHE_HOME", ".cache") / "hydrad"
 
 
+def data_dir() -> Path:
+    return home_of("XDG_DATA_HOME", ".local/share") / "hydrad"
+
+
 def settings_file() -> Path:
     return config_home() / "hydrad" / "config.yaml"
 

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.headless import Invocation
 from hydrad.agents.interface.launching import LAUNCHED, Host, Launch, Needs
 from hydrad.client.environment import removable, without_additions
+from hydrad.client.upgrades import shell_lines
 from hydrad.supervisor import programs
 from hydrad.system.processes import environment_of
 
@@ -65,8 +65,8 @@ def put_shims(scratch: Callable[[], Path], run_variables: Mapping[str, str]) -> 
         for name, value in run_variables.items()
     )
     for name in installed:
-        start = shlex.join([sys.executable, "-Pm", "hydrad.supervisor.shim", str(scratch()), name])
-        (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\n{defaults}exec {start} "$@"\n'))
+        start = shell_lines("hydrad.supervisor.shim", [str(scratch()), name])
+        (folder / name).write_bytes(os.fsencode(f"#!/bin/sh\n{defaults}{start}"))
         (folder / name).chmod(0o700)
     return {"PATH": os.pathsep.join([str(folder), *os.get_exec_path()])}
 

@@ -1,6 +1,7 @@
 """Reading `models.yaml`: ours, or a Hydra user's."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,7 +25,9 @@ def load_windows(home: str | os.PathLike[str]) -> dict[str, int]:
     return {model.id: model.window for model in registry.models}
 
 
+@cache
 def packaged_registry() -> RegistryFile:
+    """Return our own list. It is read once, as an upgrade takes the file away for a moment."""
     if (registry := read_registry(paths.packaged(REGISTRY), is_ours=True)) is None:
         raise ConfigError(f"{paths.packaged(REGISTRY)} is missing; install hydrad again")
     return registry

@@ -19,7 +19,7 @@ from hydrad.agents.shared import plugins
 from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 
-PLUGIN = Path(__file__).with_name("plugin.js")
+PLUGIN = plugins.OwnPart(Path(__file__).with_name("plugin.js"))
 
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 _RETRIES = "npm_config_fetch_retries"  # without a registry, they hold its start up for 75 s

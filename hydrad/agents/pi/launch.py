@@ -10,7 +10,7 @@ from hydrad.agents.shared import plugins
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("pi", "0.81.0", "leaves the cost of its compactions out")
-EXTENSION = Path(__file__).with_name("extension.js")
+EXTENSION = plugins.OwnPart(Path(__file__).with_name("extension.js"))
 
 _FILE = "hydrad.js"
 

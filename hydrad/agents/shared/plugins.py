@@ -10,19 +10,27 @@ from hydrad.agents.interface.hooking import Dialect
 from hydrad.protocol.hooks import Action, HookKind, Verdict
 
 _EVENT = re.compile(rb'\{"event":"([\w.]+)"')  # it comes first
+_SHARED = Path(__file__).with_suffix(".js").read_text()
+
+
+class OwnPart:
+    """An agent's part of its plugin. Make it at import: an upgrade may later remove the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.agent, self.text = path.parent.name, path.read_text()
 
 
 def script(
-    own_part: Path, hook: str, via: str, must_answer: bool = False, unset: Sequence[str] = ()
+    own_part: OwnPart, hook: str, via: str, must_answer: bool = False, unset: Sequence[str] = ()
 ) -> bytes:
     """Return the whole plugin: the shared script, and then the agent's `own_part`.
 
-    `own_part` lies in the agent's package. `unset` names variables that its tools must not see.
+    `unset` names variables that its tools must not see.
     """
-    command = hook, "--agent", own_part.parent.name, "--via", via
+    command = hook, "--agent", own_part.agent, "--via", via
     settings = json.dumps({"command": command, "mustAnswer": must_answer, "unset": unset})
-    shared = Path(__file__).with_suffix(".js").read_text().replace("SETTINGS", settings)
-    return f"{shared}\n{own_part.read_text()}".encode()
+    shared = _SHARED.replace("SETTINGS", settings)
+    return f"{shared}\n{own_part.text}".encode()
 
 
 class PluginDialect(Dialect):
