@@ -159,6 +159,8 @@ def insist(call: Call, reply: bytes, python: str) -> bytes:
     """
     import json
 
+    if not reply and _ask_package(python, "free", call.run):
+        return b""
     start_at = time.monotonic() + RESTART_AFTER
     while not reply.startswith(ANSWER):
         why = None

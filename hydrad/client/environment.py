@@ -81,6 +81,8 @@ def for_every_agent(run: str, socket: str, flags: Sequence[str], scratch: Path) 
         if agent.launcher:
             host = FileHost(agent, env, lambda: scratch, variables)
             added |= agent.launcher.inherited(needs, host)
+        if agent.service:
+            added |= agent.service.switched_off
     return variables | removable(added, env)
 
 

@@ -1,9 +1,10 @@
-"""What a budgeted hook that got no answer cannot do by itself: start a daemon, or word a refusal.
+"""What a budgeted hook that got no answer needs the package for.
 
 The hook runs this as a program, and tries again if that fails: an upgrade may have taken the
 package away for a moment.
 """
 
+import os
 import sys
 from contextlib import suppress
 
@@ -14,6 +15,14 @@ from hydrad.config import paths
 def start_daemon() -> None:
     with suppress(CannotStart):
         Starter(paths.state_dir()).start_if_due(resuming=True)
+
+
+def tell_if_free(run: str) -> None:
+    """Print a line if the hook is in no run after all, whatever its environment says."""
+    from hydrad.agents.services import is_from_service  # slow to import
+
+    if is_from_service(run, os.getppid()):
+        print("free")
 
 
 def refuse(agent: str, why: str) -> None:
@@ -31,5 +40,7 @@ def refuse(agent: str, why: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "start":
         start_daemon()
+    elif sys.argv[1] == "free":
+        tell_if_free(sys.argv[2])
     else:
         refuse(*sys.argv[2:])

@@ -12,7 +12,7 @@ from hydrad.agents.interface.headless import Invocation
 from hydrad.agents.interface.launching import LAUNCHED, Host, Launch, Needs
 from hydrad.client.environment import removable, without_additions
 from hydrad.client.upgrades import shell_lines
-from hydrad.supervisor import programs
+from hydrad.supervisor import programs, services
 from hydrad.system.processes import environment_of
 
 HostFor = Callable[[Agent, Mapping[str, str]], Host]
@@ -23,9 +23,11 @@ class Equipped(NamedTuple):
     agent: Agent | None
     env: dict[str, str]
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, run_variables: Mapping[str, str] = {}) -> dict[str, str]:
         """For the process that is about to become the command."""
         env = _marked(self.env, self.agent) if self.agent else self.env
+        if services.OUTSIDE not in env:
+            env = {**env, **run_variables}
         if "/" in (program := self.launch.argv[0]) and programs.agent_of(program):
             return env | {programs.STARTED: f"{os.getpid()} {program}"}
         return env
@@ -35,12 +37,16 @@ def equip(program: str, invocation: Invocation, needs: Needs, host_for: HostFor)
     """`program` is the file that the command names. Raises CannotGovern."""
     command, agent = invocation.argv, programs.agent_of(program)
     env = without_additions(callers_environment()) | dict(invocation.env)
+    if agent and services.is_service_command(agent, command, needs):
+        return _outside([program, *command[1:]], agent, needs, host_for(agent, env))
     if agent and not programs.LAUNCHERS[agent].does_work(command):
         agent = None
     added: dict[str, str] = {}
     for other, launcher in programs.LAUNCHERS.items():
         if other is not agent and (needs.hooks or programs.find(launcher.programs[0])):
             added |= launcher.inherited(needs, host_for(other, env))
+        if other.service and (other is agent or needs.hooks or programs.find(launcher.programs[0])):
+            added |= other.service.switched_off
     if agent:
         if agent.support:
             agent.support.check(needs.flags)
@@ -51,6 +57,15 @@ def equip(program: str, invocation: Invocation, needs: Needs, host_for: HostFor)
         launch = Launch([program if programs.agent_of(program) else command[0], *command[1:]])
         launch = launch._replace(can_stop=False)
     return Equipped(launch, agent, env | removable(added | dict(launch.env), env))
+
+
+def _outside(argv: list[str], agent: Agent, needs: Needs, host: Host) -> Equipped:
+    """Prepare a command of a shared service: only the jobs that it starts are the run's."""
+    assert agent.service
+    ours = programs.LAUNCHERS[agent].inherited(needs, host)
+    for_jobs = {name: ours[name] for name in agent.service.job_variables}
+    env = services.outside_run(host.environ) | for_jobs | {services.OUTSIDE: str(os.getsid(0))}
+    return Equipped(Launch(argv, can_stop=False), None, env)
 
 
 def put_shims(scratch: Callable[[], Path], run_variables: Mapping[str, str]) -> dict[str, str]:

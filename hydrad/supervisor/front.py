@@ -11,12 +11,14 @@ from hydrad.runs.endings import UNGOVERNED
 from hydrad.supervisor import kernel
 from hydrad.supervisor.handoff import print_output
 from hydrad.supervisor.plan import Outcome, Plan
+from hydrad.supervisor.services import forget_service_variables
 from hydrad.supervisor.witness import SAW_INTERRUPT, be_witness
 from hydrad.system.processes import stat_of
 
 
 def supervise(plan: Plan) -> Outcome:
     """Call it from the main thread. It leaves this process as it was, and can be called again."""
+    forget_service_variables()
     inherited = kernel.open_descriptors()
     terminal = termios.tcgetattr(0) if os.isatty(0) else None
     with ExitStack() as stack:

@@ -16,7 +16,7 @@ from hydrad.errors import CannotGovern, HydradError
 from hydrad.protocol import Message
 from hydrad.protocol.display import printable
 from hydrad.runs.endings import UNGOVERNED, why_over
-from hydrad.supervisor import kernel, programs
+from hydrad.supervisor import kernel, programs, services
 from hydrad.supervisor.asking import Asker
 from hydrad.supervisor.equip import equip, installed_agents, put_shims
 from hydrad.supervisor.handoff import Handoffs, Leg, without_note
@@ -130,7 +130,7 @@ class Keeper:
             self._asker.start()
         self._tree.start(
             equipped.launch.argv,
-            lambda: equipped.environment() | variables,
+            lambda: equipped.environment(variables),
             self._held,
             leg.streams,
         )
@@ -156,6 +156,8 @@ class Keeper:
                     raise CannotGovern("the daemon took it for abandoned")
                 while True:
                     self._wait(None, math.inf)
+            if gate and services.has_jobs(self._scratch_folder):
+                raise CannotGovern(services.WORK_HAS_LEFT)
             if why_over(record):
                 self._end_by = min(self._end_by, now + _grace_for(record, launch))
 
@@ -176,6 +178,11 @@ class Keeper:
         link.stop_clock()
         if survivors:
             notes.append(f"could not end processes {survivors}")
+        escaped = services.stop_jobs(self._scratch_folder, self._held)
+        if self._plan.needs.gate and (escaped := escaped or services.unexpected_services()):
+            why = f"could not govern the run: {services.WORK_HAS_LEFT}"
+            fault = fault or Outcome(UNGOVERNED, why)
+        notes += escaped
         outcome = fault or self._own_outcome()
         if link.record.get("handing_off") and not self._relay.is_urgent:
             outcome = without_note(link.record, outcome)

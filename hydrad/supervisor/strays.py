@@ -11,7 +11,7 @@ from hydrad.agents.interface.launching import LAUNCHED, Origin
 from hydrad.client import Client
 from hydrad.errors import CannotGovern, HydradError
 from hydrad.hook import is_budgeted
-from hydrad.supervisor import programs
+from hydrad.supervisor import programs, services
 from hydrad.supervisor.host import LocalHost
 from hydrad.supervisor.link import Link
 from hydrad.supervisor.plan import Plan
@@ -52,7 +52,10 @@ class Strays:
         self._passed &= alive
         for pid in sorted(alive - self._passed):
             if self._is_ours[pid] and (found := programs.agent_running(arguments_of(pid))):
-                self._check(pid, *found)
+                if services.is_outside(pid):
+                    self._passed.add(pid)
+                else:
+                    self._check(pid, *found)
 
     def _descends(self, pid: int) -> bool:
         if pid not in self._is_ours:

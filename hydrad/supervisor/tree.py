@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from hydrad.client.starter import is_daemon_of
 from hydrad.supervisor import kernel
+from hydrad.supervisor.services import others_among
 from hydrad.system.processes import arguments_of, descendants_of
 
 HEAD_START = 0.5  # seconds from the command's SIGTERM to its descendants', and on to the hooks'
@@ -23,6 +24,7 @@ class Tree:
     """All that descends from this process, which must have no other children. SIGCHLD is blocked.
 
     The daemon of `state_dir` is no part of it, whoever started that: other runs may depend on it.
+    Nor is a client's shared service, with the jobs that it runs for others.
     """
 
     def __init__(self, state_dir: Path) -> None:
@@ -116,8 +118,9 @@ class Tree:
     def members(self) -> list[int]:
         if not self.reap():
             return []
-        found = (process.pid for process in descendants_of(os.getpid()))
-        return [pid for pid in found if not is_daemon_of(pid, self.state_dir)]
+        found = [process.pid for process in descendants_of(os.getpid())]
+        others = others_among(found) - {self.command}
+        return [x for x in found if x not in others and not is_daemon_of(x, self.state_dir)]
 
     def end(self) -> list[int]:
         """Gently, then by force. Returns what is left: another user's, or stuck in the kernel.

@@ -3,11 +3,13 @@
 import functools
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -117,6 +119,31 @@ class Sandbox:
         profile = PROFILES[agent]
         (self.home.path / "bin" / profile.program).symlink_to(binary(profile.program))
         self.env |= profile.configure(self.home.path, self._url)
+
+    def allow_services(self):
+        """Give the client a /tmp and a /run of its own, so that its service meets no other.
+
+        Call this before anything that can start one. It also keeps the client from systemd.
+        """
+        for name in "systemd-run", "busctl", "loginctl":
+            put(self.home.path / "bin" / name, "#!/bin/sh\nexit 1\n").chmod(0o755)
+        own, mounts = self.home.path / "own", []
+        needed = (
+            ROOT,
+            MODULES,
+            sys.prefix,
+            self.home.env.get("XDG_CACHE_HOME", ROOT),
+            self.home.path,
+        )
+        for folder in (Path(each).resolve() for each in needed):
+            if folder.is_relative_to("/tmp"):
+                mounts.append((folder, own / folder.relative_to("/")))
+        mounts += [(own / "run", Path("/run")), (own / "tmp", Path("/tmp"))]
+        for folder in own / "run", own / "tmp", *(target for _, target in mounts[:-2]):
+            folder.mkdir(parents=True, exist_ok=True)
+        lines = [shlex.join(["mount", "-n", "--bind", str(x), str(y)]) for x, y in mounts]
+        lines[-1] = lines[-1].replace("--bind", "--rbind")
+        self.enter += ["unshare", "--mount", "sh", "-ec", "\n".join([*lines, 'exec "$@"']), "sh"]
 
     def run(self, *argv, env=None, **options):
         env = {**self.env, **(env or {})}

@@ -5,6 +5,7 @@ from hydrad.agents.claude_code.install import SettingsInstaller
 from hydrad.agents.claude_code.launch import PluginLauncher
 from hydrad.agents.claude_code.layout import Projects
 from hydrad.agents.claude_code.processes import SessionFiles
+from hydrad.agents.claude_code.service import BackgroundService
 from hydrad.agents.claude_code.transcript import TranscriptReader
 from hydrad.agents.claude_code.window import AutoCompactRules
 from hydrad.agents.interface.agent import Agent
@@ -32,6 +33,7 @@ AGENT = Agent(
     support=Support("2.1.358", hides="The tokens of compactions and other side calls"),
     dialect=Hooks(),
     launcher=PluginLauncher(),
+    service=BackgroundService(),
     installer=SettingsInstaller,
     windows=AutoCompactRules(),
     process_files=SessionFiles(),

@@ -5,6 +5,7 @@ from hydrad.agents.codex.install import HooksFileInstaller
 from hydrad.agents.codex.launch import ConfigLauncher
 from hydrad.agents.codex.layout import Rollouts
 from hydrad.agents.codex.rollout import RolloutReader
+from hydrad.agents.codex.service import SharedServer
 from hydrad.agents.codex.window import CompactLimit
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.support import Support
@@ -32,6 +33,7 @@ AGENT = Agent(
     support=Support("0.177.4", hides="What a web search found; some tools fire no hook"),
     dialect=Hooks(),
     launcher=ConfigLauncher(),
+    service=SharedServer(),
     installer=HooksFileInstaller,
     windows=CompactLimit(),
 )

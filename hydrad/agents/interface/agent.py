@@ -10,6 +10,7 @@ from hydrad.agents.interface.installing import Installer
 from hydrad.agents.interface.launching import Launcher
 from hydrad.agents.interface.presence import ProcessFiles
 from hydrad.agents.interface.reading import Layout, Reader
+from hydrad.agents.interface.serving import Service
 from hydrad.agents.interface.sizing import WindowRules
 from hydrad.agents.interface.support import Support
 from hydrad.config import paths
@@ -38,6 +39,7 @@ class Agent:
     root_variable: str = ""  # one that moves its sessions, but not its settings
     windows: WindowRules = field(default_factory=WindowRules)
     process_files: ProcessFiles | None = None
+    service: Service | None = None
     # If it states a total: part of the id of each model that it charges at list price there.
     totals_at_list_price: str = ""
 

@@ -7,6 +7,7 @@ import anyio
 from msgspec import Meta
 from msgspec.json import Decoder
 
+from hydrad.agents.services import is_from_service
 from hydrad.daemon.api import records, subscriptions
 from hydrad.daemon.api.runs import RunRequests
 from hydrad.daemon.api.supervisors import Supervisor
@@ -98,6 +99,8 @@ class Conversations:
 
     async def _read_and_answer(self, connection: Connection, request: requests.Hook) -> bytes:
         variables = None
+        if (run := request.get("run")) and is_from_service(run, connection.pid):
+            request = {**request, "run": "", "supervised": False}
         with anyio.fail_after(PAYLOAD_TIMEOUT):
             payload = await connection.read_exactly(request["size"])
             dialect = sender_of(request).dialect

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from hydrad.agents import AGENTS
 from hydrad.agents.processes import is_client
+from hydrad.agents.services import is_from_service
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.sessions.tracked import Tracked
@@ -52,7 +53,8 @@ class Unhooked:
     def _run_of(self, process: Process) -> OpenRun | None:
         with suppress(Refused):  # two runs have that name
             given = environment_of(process.pid).get("HYDRAD_RUN", "")
-            return self._runs.get(self._runs.id_of(given))
+            if not is_from_service(given, process.pid):
+                return self._runs.get(self._runs.id_of(given))
         return None
 
     def _suspects(self, tracked: Tracked, responded_at: float) -> list[Process]:
