@@ -71,6 +71,17 @@ def test_opencode_keeps_inline_settings_tells_its_window_and_hears_advice(home, 
     assert (opencode.project / "retries").read_text() == "unset\n"
 
 
+def test_opencode_fills_in_inline_settings_and_keeps_npms_retries_for_own_plugins(home, opencode):
+    seen = opencode.project / "retries"
+    own = 'import { writeFileSync } from "node:fs";\n'
+    own += f'writeFileSync("{seen}", process.env.npm_config_fetch_retries ?? "unset");\n'
+    put(home.path / ".config/opencode/plugins/own.js", own + "export const Own = async () => ({});")
+    put(opencode.project / "tâche.txt", "someone")
+    inline = '{"snapshot": {env:SNAPSHOT}, "username": "{file:tâche.txt}"}'
+    done = governed(opencode, env={"OPENCODE_CONFIG_CONTENT": inline, "SNAPSHOT": "false"})
+    assert (done.returncode, seen.read_text()) == (0, "unset"), done.stderr
+
+
 def test_an_interactive_opencode_waits_for_a_permission_and_says_goodbye(home, opencode):
     put(home.path / ".config/opencode/opencode.json", {"permission": {"bash": "ask"}})
     shell = opencode.profile.shell
@@ -110,6 +121,14 @@ def test_a_pi_that_its_subagent_extension_starts_shares_the_budget(home, pi, lim
     pi.api.script(main=[delegate], sub=marks(pi))
     done = governed(pi, *limit)
     assert (done.returncode, pi.tools_run()) == (123, 3), done.stderr
+
+
+def test_an_extension_of_pi_can_still_find_pis_script(home, pi):
+    own = 'import { writeFileSync } from "node:fs";\n'
+    own += 'export default () => writeFileSync("script", process.argv[1]);'
+    put(home.path / ".pi/agent/extensions/own.js", own)
+    assert governed(pi, "--max-calls", 1).returncode == 0
+    assert (pi.project / "script").read_text() == str(home.path / "bin/pi")
 
 
 def test_opencode_from_another_channel_is_held_to_a_budget(home, opencode):

@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     models: dict[str, Listing]  # by `provider/model`
     base_urls: dict[str, str]  # by provider
     compaction: dict[str, Any]
+    has_plugins: bool
 
 
 def fetched_models(files: SettingsFiles) -> dict[str, Listing]:
@@ -73,7 +74,8 @@ def is_free(provider: str, model: str, cwd: str | None) -> bool:
 def _settings(document: dict[str, Any]) -> Settings:
     providers = table_at(document, "provider")
     base_urls = {x: text_at(table_at(providers, x, "options"), "baseURL") for x in providers}
-    return Settings(_models(providers), base_urls, table_at(document, "compaction"))
+    compaction = table_at(document, "compaction")
+    return Settings(_models(providers), base_urls, compaction, bool(document.get("plugin")))
 
 
 def _models(providers: dict[str, Any]) -> dict[str, Listing]:

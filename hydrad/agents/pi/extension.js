@@ -1,6 +1,20 @@
-// An extension that starts another pi would run this one's script, which knows nothing of `-e`.
-// With no script to find, it calls `pi` on the PATH, where the run has put its own.
-if (mustAnswer) process.argv[1] = "";
+import childProcess from "node:child_process";
+import { syncBuiltinESMExports } from "node:module";
+
+// An extension starts another pi by running this one's script, which knows nothing of `-e`. Such a
+// call is sent to `pi` on the PATH instead, where the run has put its own.
+const throughThePath = {
+  apply(start, self, [program, words, ...options]) {
+    const isPi = program === process.execPath && words?.[0] === process.argv[1];
+    return start.call(self, ...(isPi ? ["pi", words.slice(1)] : [program, words]), ...options);
+  },
+};
+if (mustAnswer) {
+  for (const name of ["spawn", "spawnSync", "execFile", "execFileSync"]) {
+    childProcess[name] = new Proxy(childProcess[name], throughThePath);
+  }
+  syncBuiltinESMExports();
+}
 
 export default (pi) => {
   const tell = (event, context, more) =>
