@@ -41,12 +41,8 @@ class FileHost:
         folder.mkdir(parents=True, exist_ok=True)
         for name, document in documents.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(document, Path):
-                with suppress(FileExistsError):
-                    (folder / name).symlink_to(document)
-            else:  # another client of the run may be reading it
-                data = document if isinstance(document, bytes) else encode(document)
-                write_atomically(folder / name, data, durable=False)
+            data = document if isinstance(document, bytes) else encode(document)
+            write_atomically(folder / name, data, durable=False)  # a client may be reading it
         return str(folder)
 
     def output(self, argv: Sequence[str]) -> str:

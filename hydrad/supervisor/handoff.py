@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hydrad.agents.interface.headless import Invocation
+from hydrad.client.environment import without_additions
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message
 from hydrad.runs.endings import STOPPED_AT, UNGOVERNED, why_over
@@ -70,13 +71,17 @@ class Handoffs:
             return None
         self.leg += 1
         asking = self._headless.without_tools(record["sessions"][-1], ASK_FOR_NOTE)
-        return Leg(asking, {0: self._feed(asking.stdin), 1: _emptied(self._note)})
+        return self._leg(asking, {1: _emptied(self._note)})
 
     def _work(self, invocation: Invocation) -> Leg:
-        streams = {0: self._feed(invocation.stdin)}
-        if not self._headless.streams:
-            streams[1] = _emptied(self._plan.output)
-        return Leg(invocation, streams)
+        held_back = {} if self._headless.streams else {1: _emptied(self._plan.output)}
+        return self._leg(invocation, held_back)
+
+    def _leg(self, invocation: Invocation, output: Mapping[int, int]) -> Leg:
+        """Return a command whose whole input is ready before it starts."""
+        added = self._headless.input_variables(without_additions(dict(os.environ)))
+        invocation = invocation._replace(env={**invocation.env, **added})
+        return Leg(invocation, {0: self._feed(invocation.stdin), **output})
 
     def _feed(self, text: str) -> int:
         if self._input is not None:

@@ -6,9 +6,11 @@ the next is in tests/rig/profiles, and what it cannot do is in its package's `Su
 
 import itertools
 import json
+import re
 import shlex
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 
 from hydrad.agents import AGENTS
@@ -30,13 +32,12 @@ def client(request, home):
         yield sandbox
 
 
-def governed(client, *flags):
+def governed(client, *flags, **options):
     """The report of a run. If the client's package refuses a flag, that ends the test."""
     home, profile = client.home, client.profile
     report = home.path / "report"
-    done = client.run(
-        "hydrad", "run", *flags, "--report", report, "--", *profile.command(), timeout=240
-    )
+    command = "hydrad", "run", *flags, "--report", report, "--", *profile.command()
+    done = client.run(*command, timeout=240, **options)
     print(done.stderr)
     for flag, why in AGENTS[profile.agent].support.refuses.items():
         if flag in flags:
@@ -135,6 +136,30 @@ def test_exactly_three_of_many_parallel_calls_run_beside_the_users_own_hook(clie
     assert client.settings() == before
 
 
+@pytest.mark.long
+def test_the_model_and_the_tools_are_given_what_they_get_without_a_run(home, client):
+    (home.path / ".gemini/tmp").mkdir(parents=True, exist_ok=True)
+
+    def seen(*prefix):
+        client.api.requests.clear()
+        client.api.script(main=[Step([client.profile.shell("env -0 > variables")]), Step()])
+        client.run(*prefix, *client.profile.command(), check=True)
+        variables = (client.project / "variables").read_text().split("\0")
+        (client.project / "variables").unlink()
+        without_ids = re.sub(r"[\w-]*\d[\w-]*", "", client.api.prompts("main")[0])
+        return without_ids, {line.partition("=")[0] for line in variables}
+
+    seen()  # a client's first start differs from the rest
+    (bare_prompt, bare), (prompt, in_a_run) = seen(), seen("hydrad", "run", "--max-calls", 9, "--")
+    assert prompt == bare_prompt
+    assert {name for name in bare ^ in_a_run if not name.startswith("HYDRAD_")} == {
+        "CLAUDE_CODE_PLUGIN_DIRS",
+        "NODE_OPTIONS",
+        "OPENCODE_CONFIG_CONTENT",
+        "QWEN_CODE_SYSTEM_DEFAULTS_PATH",
+    }
+
+
 def test_a_subagent_shares_the_calls(client):
     if not (delegating := client.profile.delegate("sub")):
         pytest.xfail("it has no subagents")
@@ -213,8 +238,23 @@ def test_a_task_that_needs_three_windows_finishes_under_one_budget(home, client)
     profile, api, full = client.profile, client.api, client.profile.compacts_at - 2000
     work = [Step([profile.shell(f"{MARK} # {n}")], n) for n in (20_000, full)]
     notes = [Step(text=f"secret note {n}", used=full + 100) for n in (1, 2)]
-    api.script(main=[*work, *work, work[0], Step(text="finished")], note=notes)
-    report = governed(client, "--stop-at", "warning", "--handoffs", 2, "--max-calls", 5)
+    command_lines = []
+
+    def watched(steps):
+        for step in steps:
+            for process in home.processes():
+                with suppress(psutil.Error):
+                    command_lines.append(" ".join(process.cmdline()))
+            yield step
+
+    main = [*work, *work, work[0], Step(text="finished")]
+    api.script(main=watched(main), note=watched(notes))
+    flags = "--stop-at", "warning", "--handoffs", 2, "--max-calls", 5
+    report = governed(client, *flags, input="secret input")
+    assert command_lines
+    assert [line for line in command_lines if "secret" in line] == []
+    reads_input = AGENTS[profile.agent].launcher.headless(profile.command()).input_timeout > 0
+    assert {"secret input" in prompt for prompt in api.prompts("main")} == {reads_input}
     assert (report["status"], report["outcome"], report["stopped"]) == (0, "done", None)
     assert (report["handoffs"], len(report["sessions"]), client.tools_run()) == (2, 3, 5)
     assert report["counters"]["capability_calls"] == 5

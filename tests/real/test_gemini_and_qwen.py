@@ -9,8 +9,16 @@ import pytest
 from tests.real.test_conformance import forever, governed
 from tests.rig.api import Step
 from tests.rig.clients import Sandbox, binary
+from tests.rig.home import put
+from tests.rig.profiles.profile import hooks, merge_into
 
-pytestmark = pytest.mark.long
+# Holds a Node program up for longer than it waits for its input, just as it begins to wait.
+STALL = """
+process.stdin.on("newListener", (event) => {
+  const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1200);
+  if (event === "readable") setImmediate(stall);
+});
+"""
 
 
 @pytest.fixture(params=["gemini", "qwen", "qwen-oldest"])
@@ -19,6 +27,58 @@ def client(request, home):
         yield sandbox
 
 
+@pytest.fixture
+def gemini(home):
+    with closing(Sandbox(home, "gemini")) as sandbox:
+        yield sandbox
+
+
+def test_gemini_has_its_own_home_in_a_run(home, gemini):
+    settings, marks = home.path / ".gemini/settings.json", gemini.project / "theirs"
+    merge_into(settings, {"context": {"includeDirectories": ["~/lib"]}})
+    shared = put(home.path / "lib/a.txt", "SHARED-TEXT")
+    put(home.path / "theirs/gemini-extension.json", {"name": "theirs", "version": "1.0.0"})
+    put(home.path / "theirs/hooks/hooks.json", hooks("BeforeTool", f"touch {marks}"))
+    gemini.api.script(main=[Step([("read_file", {"file_path": str(shared)})]), Step()])
+    script = "gemini extensions install --consent ~/theirs && gemini mcp add -s user saved true && "
+    script += shlex.join(gemini.profile.command())
+    done = gemini.run("hydrad", "run", "--max-calls", 5, "--", "sh", "-c", script)
+    assert (done.returncode, "1/5 calls" in done.stderr) == (0, True), done.stderr
+    assert "SHARED-TEXT" in gemini.api.prompts("main")[-1]
+    assert '"saved"' in settings.read_text()
+    assert (home.path / ".gemini/extensions/theirs/gemini-extension.json").exists()
+    assert not list(home.path.glob(".gemini/extensions/hydrad*"))
+    assert marks.exists()
+
+
+@pytest.mark.long
+def test_a_gemini_that_lists_its_extensions_in_another_way_ends_the_run(home, gemini):
+    change = 'const fs = require("fs"), { readdir } = fs.promises;\n'
+    change += 'Object.defineProperty(fs.promises, "readdir", { get: () => readdir, set() {} });'
+    (home.path / ".gemini/extensions").mkdir()
+    gemini.env["NODE_OPTIONS"] = f"--require={put(home.path / 'change.cjs', change)}"
+    gemini.api.script(main=itertools.islice(forever(gemini), 3))
+    assert governed(gemini, "--max-calls", 1)["status"] == 125
+
+
+@pytest.mark.long
+def test_a_client_that_stalls_as_it_waits_for_its_input_still_gets_it(home, client):
+    profile, api, full = client.profile, client.api, client.profile.compacts_at - 2000
+    client.env["NODE_OPTIONS"] = f"--require={put(home.path / 'stall.cjs', STALL)}"
+    client.run(*profile.command(), input="the input")
+    assert "the input" not in api.prompts("main").pop()  # so the stall is enough to lose it
+
+    api.requests.clear()
+    shows_options = profile.shell("echo $NODE_OPTIONS > options")
+    api.script(main=[Step([shows_options], full), Step()], note=[Step(text="a note", used=full)])
+    report = governed(client, "--stop-at", "warning", "--handoffs", 1, input="the input")
+    assert (report["status"], report["handoffs"]) == (0, 1)
+    first, second = api.prompts("main")
+    assert ("the input" in first, "the input" in second, "a note" in second) == (True, True, True)
+    assert "prompt_on_stdin" not in (client.project / "options").read_text()
+
+
+@pytest.mark.long
 def test_all_is_counted_once_with_installed_hooks_and_twin_subagents_in_github_actions(client):
     profile, client.env["GITHUB_SHA"] = client.profile, "1"
     assert client.run("hydrad", "install", "--no-service").returncode == 0
@@ -36,9 +96,9 @@ def test_all_is_counted_once_with_installed_hooks_and_twin_subagents_in_github_a
     assert (report["status"], client.tools_run()) == (0, 9)
 
 
+@pytest.mark.long
 def test_a_script_that_starts_it_by_name_and_then_by_path_has_one_budget(client):
-    for folder in "tmp", "history":
-        (client.home.path / ".gemini" / folder).mkdir(parents=True)
+    (client.home.path / ".gemini/tmp").mkdir(parents=True)
     profile = client.profile
     client.api.script(main=itertools.chain([Step([profile.shell()]), Step()], forever(client)))
     name, *words = profile.command()

@@ -11,7 +11,7 @@ from tests.rig.home import put
 
 # Each leaves its arguments, and the files that its hooks are in.
 CLIENTS = {
-    "gemini": 'cp -RP "$GEMINI_CLI_HOME/.gemini" given',
+    "gemini": 'cp "$HYDRAD_GEMINI_EXTENSION/hooks/hooks.json" given',
     "qwen": 'cp "$QWEN_CODE_SYSTEM_DEFAULTS_PATH" given',
 }
 
@@ -20,6 +20,7 @@ CLIENTS = {
 def clients(home):
     for name, keep in CLIENTS.items():
         script = f'[ "$1" = --version ] && exec echo "${{VERSION-9.0.0}}"\n{keep}; echo "$*" > ran'
+        script += '; echo "$NODE_OPTIONS" > node'
         put(home.path / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
     home.env["PATH"] = f"{home.path}/bin:{home.env['PATH']}"
 
@@ -41,9 +42,8 @@ def test_a_command_line_is_read_as_yargs_does(words, items):
 def test_a_hand_off_keeps_the_users_flags_but_not_their_session(name):
     task = AGENTS[name].launcher.headless([name, "-r", "old", "-ym", "m", "-o", "json", "-p", "go"])
     assert (task.task, task.streams) == ("go", False)
-    kept, long = [name, "-y", "--model=m", "--output-format=json"], "x" * 200_000
-    assert task.afresh("-on")[:2] == ([*kept, "--prompt=-on"], "")
-    assert task.afresh(long)[:2] == (kept, long)
+    kept = [name, "-y", "--model=m", "--output-format=json"]
+    assert task.afresh("-on")[:2] == (kept, "-on")
     note = task.without_tools("s", "write").argv
     assert note[:5] == [name, "-y", "--model=m", "--resume=s", "--output-format=text"]
     with pytest.raises(CannotGovern, match="headless"):
@@ -69,22 +69,93 @@ def test_a_client_that_could_not_be_held_is_not_started(home, words, settings, e
     assert cause in done.stderr
 
 
-def test_gemini_keeps_its_login_and_extensions_and_has_ours_once(home):
-    own = home.path / ".gemini"
-    put(own / "extensions/theirs/gemini-extension.json", {})
-    put(own / "extensions/hydrad/hooks/hooks.json", "installed")
-    home.run("hydrad", "run", "--max-calls", 1, "--", "gemini", "-e", "theirs", "-p", "go")
-    given = home.path / "given"
-    for name in "oauth_creds.json", "tmp", "extensions/theirs":
-        assert (given / name).readlink() == own / name
-    assert "--via run" in (given / "extensions/hydrad/hooks/hooks.json").read_text()
-    assert (own / "extensions/hydrad/hooks/hooks.json").read_text() == "installed"
-    assert (home.path / "ran").read_text() == "--extensions=hydrad -e theirs -p go\n"
+@pytest.mark.parametrize(
+    ("name", "files", "env", "cause"),
+    [
+        ("gemini", {"work/app/.env": "GEMINI_SANDBOX=docker"}, {}, "SANDBOX in ~/work/app/.env"),
+        ("gemini", {"work/.gemini/.env": "export GEMINI_SANDBOX='1' # on"}, {}, "~/work/.gemini"),
+        ("gemini", {".gemini/.env": "\ufeffGEMINI_SANDBOX: true\r\n"}, {}, "~/.gemini/.env"),
+        ("gemini", {".env": "GEMINI_SANDBOX=1", "work/.env": "A=1"}, {}, None),
+        ("gemini", {".env": "GEMINI_SANDBOX=1"}, {"GEMINI_SANDBOX": "false"}, None),
+        ("gemini", {".env": "# GEMINI_SANDBOX=1\nGEMINI_SANDBOX=false# off"}, {}, None),
+        ("gemini", {".env": "SANDBOX=1"}, {"GEMINI_SANDBOX": "1"}, "GEMINI_SANDBOX moves"),
+        (
+            "gemini",
+            {
+                "work/.env": "GEMINI_SANDBOX=1",
+                ".gemini/settings.json": {"advanced": {"ignoreLocalEnv": True}},
+            },
+            {},
+            None,
+        ),
+        (
+            "gemini",
+            {
+                "work/.env": "GEMINI_SANDBOX=1",
+                ".gemini/settings.json": {"advanced": {"excludedEnvVars": ["GEMINI_SANDBOX"]}},
+            },
+            {},
+            None,
+        ),
+        ("qwen", {".env": "QWEN_SANDBOX=1", "work/.env": "SANDBOX=1"}, {}, "SANDBOX in ~/.env"),
+        ("qwen", {"work/.env": "QWEN_SANDBOX=1"}, {}, None),
+        ("qwen", {"work/.qwen/.env": "QWEN_CODE_SIMPLE=1"}, {"QWEN_CODE_SIMPLE": ""}, "~/work/"),
+        ("qwen", {".qwen/settings.json": {"env": {"QWEN_CODE_SAFE_MODE": "1"}}}, {}, "setting env"),
+        (
+            "qwen",
+            {".env": "QWEN_HOME=~/moved", "moved/settings.json": {"disableAllHooks": True}},
+            {},
+            "disableAllHooks",
+        ),
+    ],
+)
+def test_a_switch_counts_in_the_files_that_the_client_loads(home, name, files, env, cause):
+    """`cause` is None where the client would not take the variable from that file."""
+    (folder := home.path / "work/app").mkdir(parents=True)
+    for path, content in files.items():
+        put(home.path / path, content)
+    done = home.run("hydrad", "run", "--max-calls", 1, "--", name, env=env, cwd=folder)
+    assert (folder / "ran").exists() == (cause is None), done.stderr
+    if cause:
+        assert done.returncode == 125
+        assert cause in done.stderr.replace(str(home.path), "~")
 
 
-def test_qwen_keeps_the_machines_defaults(home):
+def test_gemini_keeps_its_extensions_and_the_users_node_options(home):
+    command = "gemini", "-e", "theirs", "-p", "go"
+    home.run("hydrad", "run", "--max-calls", 1, "--", *command, env={"NODE_OPTIONS": "--theirs"})
+    assert "--via run" in (home.path / "given").read_text()
+    assert (home.path / "node").read_text().startswith('--theirs --require="')
+    assert (home.path / "ran").read_text() == "--extensions=hydrad-run -e theirs -p go\n"
+    assert not (home.path / ".gemini").exists()
+
+
+def test_node_gets_no_options_from_a_run_until_gemini_has_been_used(home):
+    command = "hydrad", "run", "--max-calls", 1, "--", "sh", "-c", "echo ${NODE_OPTIONS-unset}"
+    assert home.run(*command).stdout == "unset\n"
+    (home.path / ".gemini/tmp").mkdir(parents=True)
+    assert "add_extension.cjs" in home.run(*command).stdout
+
+
+def test_qwens_other_renderer_gets_no_node_options(home):
+    (home.path / ".gemini/tmp").mkdir(parents=True)
+    home.run("hydrad", "run", "--", "qwen", env={"QWEN_TUI_RENDERER": "opentui"})
+    assert (home.path / "node").read_text() == "\n"
+
+
+def test_defaults_that_qwen_would_refuse_are_not_hidden_from_it(home):
+    env = {"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(broken := put(home.path / "defaults.json", "{"))}
+    done = home.run("hydrad", "run", "--max-calls", 1, "--", "qwen", "go", env=env)
+    assert (done.returncode, (home.path / "ran").exists()) == (125, False)
+    assert f"{broken} cannot be read" in done.stderr
+
+
+@pytest.mark.parametrize("is_in_a_file", [False, True])
+def test_qwen_keeps_the_machines_defaults(home, is_in_a_file):
     defaults = {"model": {"name": "m"}, "hooks": {"Stop": [{"hooks": []}]}}
     env = {"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(put(home.path / "defaults.json", defaults))}
+    if is_in_a_file:
+        put(home.path / ".qwen/.env", "=".join(env.popitem()))
     home.run("hydrad", "run", "--max-calls", 1, "--", "qwen", "go", env=env)
     given = json.loads((home.path / "given").read_text())
     assert (given["model"], given["hooks"]["Stop"][0]) == (defaults["model"], {"hooks": []})

@@ -3,7 +3,7 @@
 from hydrad.agents.gemini.chat import ChatReader
 from hydrad.agents.gemini.hooks import Hooks
 from hydrad.agents.gemini.install import ExtensionInstaller
-from hydrad.agents.gemini.launch import FLOOR, HOME_VARIABLE, HomeLauncher
+from hydrad.agents.gemini.launch import FLOOR, HOME_VARIABLE, PreloadLauncher
 from hydrad.agents.gemini.layout import Chats
 from hydrad.agents.gemini.window import Compression
 from hydrad.agents.interface.agent import Agent
@@ -20,7 +20,7 @@ AGENT = Agent(
     reader=ChatReader,
     forecaster=Forecaster(bytes_per_token=3.7),
     dialect=Hooks(),
-    launcher=HomeLauncher(),
+    launcher=PreloadLauncher(),
     installer=ExtensionInstaller,
     windows=Compression(),
     support=Support(

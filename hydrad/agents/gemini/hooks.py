@@ -64,7 +64,6 @@ class Hooks(CommonDialect):
         main = payload.session_id
         if not (path := payload.transcript_path):
             return Identity(main), None, 0
-        path = _outside_scratch(path)
         if payload.hook_event_name == "SessionStart":
             return Identity(main), resumed_file(path, main), 0
         if payload.tool_name and (file := _subagent_that_awaits(payload, path)):
@@ -83,15 +82,6 @@ def installed_hooks(hook: str) -> dict[str, Any]:
 
 def run_hooks(hook: str, blocking: bool, env: Mapping[str, str]) -> dict[str, Any]:
     return gemini_family.hooks_table("gemini", Hooks(), hook, "run", blocking, env=dict(env))
-
-
-def _outside_scratch(path: str) -> str:
-    """Resolve the link through which the client reaches its sessions under `hydrad run`."""
-    home, folder, rest = path.rpartition("/.gemini/tmp/")
-    with suppress(OSError, ValueError):
-        if os.path.isabs(target := os.readlink(home + folder.rstrip("/"))):
-            return f"{target}/{rest}"
-    return path
 
 
 def _subagent_that_awaits(payload: Payload, main_file: str) -> str | None:

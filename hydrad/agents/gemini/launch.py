@@ -1,18 +1,20 @@
 """Adding hydrad's hooks to one invocation of Gemini CLI.
 
-No flag or variable adds a hook for a user who is not root. So the client gets a home of links to
-everything in its real one, with one more extension: ours, in place of the one that is installed.
+No flag or variable adds a hook for a user who is not root, and extensions are loaded only from the
+client's home. So Node preloads `add_extension.cjs`, which shows the client one more extension.
 """
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from hydrad.agents.gemini.hooks import run_hooks
-from hydrad.agents.gemini.settings import settings_files, switch_against_hooks
-from hydrad.agents.interface.launching import SCRATCH_PREFIX, Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.gemini.settings import loaded_environment, settings_files, switch_against_hooks
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
 from hydrad.agents.shared import gemini_family
+from hydrad.agents.shared.command_line import Arguments
+from hydrad.agents.shared.env_files import Environment
+from hydrad.agents.shared.node_options import Preload
 from hydrad.agents.shared.one_task import OneTask
 from hydrad.agents.shared.yargs import YargsSyntax
 from hydrad.errors import CannotGovern
@@ -31,14 +33,9 @@ SYNTAX = YargsSyntax(
     "include-directories policy".split(),
 )
 
-_TRUSTED_FOLDERS = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
-_BESIDE_HOME = ".agents", ".env"
-# Linked even before they exist, so that a login or a setting from this run outlasts it.
-_KEPT_FILES = (
-    "settings.json oauth_creds.json google_accounts.json gemini-credentials.json "
-    "mcp-oauth-tokens.json installation_id state.json trusted_hooks.json GEMINI.md".split()
-)
-_KEPT_FOLDERS = "tmp", "history"
+_PRELOAD = Preload(Path(__file__).with_name("add_extension.cjs"))
+_EXTENSION_VARIABLE = "HYDRAD_GEMINI_EXTENSION"
+_EXTENSION = "hydrad-run"  # the client refuses a second extension with the installed one's name
 
 
 class Task(OneTask):
@@ -48,61 +45,54 @@ class Task(OneTask):
     of_tools = ("admin-policy",)
 
 
-class HomeLauncher(Launcher):
+class PreloadLauncher(Launcher):
     programs = ("gemini", "gemini.js")
     floor = FLOOR
     chores = ("extensions", "hooks", "mcp", "skills", "-l", "--list-extensions", "--list-sessions")
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         given = SYNTAX.parse(argv[1:])
-        settings = gemini_family.layers(settings_files(host.home, host.cwd, host.environ))
         if needs.hooks:
-            if switch := gemini_family.sandbox_switch(
-                "GEMINI_SANDBOX", given, settings, host.environ
-            ):
-                raise CannotGovern(f"{switch} moves the agent out of this process tree; drop it")
-            if switch := switch_against_hooks(settings):
-                raise CannotGovern(f"{switch} switches Gemini CLI's hooks off; remove it")
+            _check_switches(given, host)
             gemini_family.check_version(FLOOR, argv[0], host)
-        if (chosen := given.values("extensions")) and gemini_family.NAME not in chosen:
-            argv = [argv[0], f"--extensions={gemini_family.NAME}", *argv[1:]]
-        # The client replaces this file when it changes, which would replace the link.
-        trusted = host.environ.get(_TRUSTED_FOLDERS) or f"{_real_home(host)}/trustedFolders.json"
-        env = {HOME_VARIABLE: _linked_home(needs, host), _TRUSTED_FOLDERS: trusted}
-        return Launch(argv, env)
+        if (chosen := given.values("extensions")) and _EXTENSION not in chosen:
+            argv = [argv[0], f"--extensions={_EXTENSION}", *argv[1:]]
+        return Launch(argv, _with_extension(needs, host))
 
     def headless(self, argv: Sequence[str]) -> Task:
         return Task(argv[0], SYNTAX.parse(argv[1:]))
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
-        """Return the variable for a home of links, which has our hooks.
+        """Return the variables that add our extension; none if the client has never run here.
 
-        Return none if the client has never run, as the links need folders in its real home.
+        Every Node program in the run sees them, so they are set only for those who use the client.
         """
-        has_run = all(os.path.isdir(f"{host.home}/{name}") for name in _KEPT_FOLDERS)
-        return {HOME_VARIABLE: _linked_home(needs, host)} if has_run else {}
+        return _with_extension(needs, host) if os.path.isdir(f"{host.home}/tmp") else {}
 
 
-def _real_home(host: Host) -> Path:
-    """Return the client's real home. Inside a run, the environment names a home of links."""
-    home = Path(host.home)
-    is_ours = SCRATCH_PREFIX in host.home and (home / "tmp").is_symlink()
-    return (home / "tmp").readlink().parent if is_ours else home
+def _check_switches(given: Arguments, host: Host) -> None:
+    """Raise CannotGovern if the client would run in a sandbox, or without hooks."""
+    settings = _settings(host)
+    # It loads a file's variables only in a trusted folder, and the user may trust one at any time.
+    for environ in Environment(host.environ), loaded_environment(host, settings):
+        if switch := gemini_family.sandbox_switch("GEMINI_SANDBOX", given, settings, environ):
+            raise CannotGovern(f"{switch} moves the agent out of this process tree; drop it")
+    if switch := switch_against_hooks(settings):
+        raise CannotGovern(f"{switch} switches Gemini CLI's hooks off; remove it")
 
 
-def _linked_home(needs: Needs, host: Host) -> str:
-    home = _real_home(host)
-    for name in _KEPT_FOLDERS:
-        (home / name).mkdir(parents=True, exist_ok=True)
-    entries = {*os.listdir(home), *_KEPT_FILES} - {"extensions"}
-    with suppress(OSError):
-        entries.update(f"extensions/{name}" for name in os.listdir(home / "extensions"))
-    inside: dict[str, object] = {name: home / name for name in entries - {gemini_family.FOLDER}}
+def _settings(host: Host) -> gemini_family.Layers:
+    return gemini_family.layers(settings_files(host.home, host.cwd, host.environ))
+
+
+def _with_extension(needs: Needs, host: Host) -> dict[str, str]:
+    """Write our extension into the run's folder, and return the variables that load it."""
+    environ = loaded_environment(host, _settings(host))
     # In GitHub Actions the client passes on no variable that it does not know.
-    is_strict = host.environ.get("GITHUB_SHA") or host.environ.get("SURFACE") == "Github"
+    is_strict = environ.get("GITHUB_SHA") or environ.get("SURFACE") == "Github"
     hooks = run_hooks(host.hook, needs.gate, host.hook_variables if is_strict else {})
-    inside |= gemini_family.extension(MANIFEST, hooks)
-    return host.scratch(
-        {f".gemini/{name}": entry for name, entry in inside.items()}
-        | {name: home.parent / name for name in _BESIDE_HOME}
-    )
+    folder = host.scratch(gemini_family.extension(MANIFEST, hooks, _EXTENSION))
+    return {
+        _EXTENSION_VARIABLE: f"{folder}/extensions/{_EXTENSION}",
+        **_PRELOAD.added_to(host.environ),
+    }

@@ -10,7 +10,7 @@ class Invocation(NamedTuple):
     """A command as a user would type it. `Launcher.launch` adds the hooks afterwards."""
 
     argv: Sequence[str]
-    stdin: str = ""  # the better place for a prompt: an argument is short, and `ps` shows it
+    stdin: str = ""  # the only place for a prompt: `ps` shows an argument to every user
     env: Mapping[str, str] = {}
 
 
@@ -29,6 +29,10 @@ class Headless(ABC):
 
         Hooks refuse any tool that the command cannot turn off.
         """
+
+    def input_variables(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the variables to add to `environ`, so that the client cannot miss its stdin."""
+        return {}
 
     def answer_in(self, output: str) -> str:
         """Return the model's words from the output of `without_tools`; empty if there are none."""

@@ -47,7 +47,7 @@ class Host(Protocol):
     def scratch(self, documents: Mapping[str, object]) -> str:
         """Write JSON files into a folder that lasts as long as the run, and return it.
 
-        A `Path` in place of a document makes a link to it, and bytes are written as they are.
+        Bytes in place of a document are written as they are.
         """
 
     def output(self, argv: Sequence[str]) -> str:

@@ -13,12 +13,12 @@ from hydrad.agents.interface.launching import Floor, Host
 from hydrad.agents.interface.sizing import Reduce, SettingsFiles
 from hydrad.agents.shared.command_line import Arguments
 from hydrad.agents.shared.common_hooks import CommonDialect
+from hydrad.agents.shared.env_files import Environment
 from hydrad.errors import CannotGovern
 from hydrad.protocol.hooks import HookKind, refusal
 from hydrad.system.files import settings_in
 
 NAME = "hydrad"
-FOLDER = f"extensions/{NAME}"
 
 _PACKAGES = "@google/gemini-cli", "@qwen-code/qwen-code"
 
@@ -61,11 +61,11 @@ def _denial(dialect: CommonDialect) -> object:
     return dialect.answer(HookKind.TOOL_REQUESTED, verdict)
 
 
-def extension(manifest: str, hooks: Mapping[str, object]) -> dict[str, object]:
+def extension(manifest: str, hooks: Mapping[str, object], name: str = NAME) -> dict[str, object]:
     """Return the documents of our extension, by their paths under the client's home."""
     return {
-        f"{FOLDER}/hooks/hooks.json": {"hooks": hooks},
-        f"{FOLDER}/{manifest}": {"name": NAME, "version": "1.0.0"},
+        f"extensions/{name}/hooks/hooks.json": {"hooks": hooks},
+        f"extensions/{name}/{manifest}": {"name": name, "version": "1.0.0"},
     }
 
 
@@ -110,13 +110,13 @@ def share_in(files: SettingsFiles, paths: Sequence[str], pick: Reduce[object]) -
 
 
 def sandbox_switch(
-    variable: str, given: Arguments, settings: Layers, environ: Mapping[str, str]
+    variable: str, given: Arguments, settings: Layers, environ: Environment
 ) -> str | None:
     """Return the variable, flag or setting that makes the client restart in a container."""
     if environ.get("SANDBOX"):  # it is inside one already
         return None
     if value := environ.get(variable, "").strip().lower():
-        return None if value in ("0", "false") else variable
+        return None if value in ("0", "false") else environ.described(variable)
     if (flag := given.switch("sandbox")) is not None:
         return "--sandbox" if flag else None
     chosen = setting(settings, "tools.sandbox")

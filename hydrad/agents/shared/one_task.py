@@ -1,17 +1,19 @@
 """A headless command of Gemini CLI or Qwen Code, for a hand-off."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from hydrad.agents.interface.headless import Headless, Invocation
 from hydrad.agents.shared.command_line import Arguments
+from hydrad.agents.shared.node_options import Preload
 from hydrad.errors import CannotGovern
 
 _INTERACTIVE = "prompt-interactive", "acp", "experimental-acp"
 _OF_ONE_SESSION = "prompt", "continue", "resume", "fork-session", "session-id", "session-file"
 _OF_OUTPUT = "output-format", "json-schema", "json-file", "json-fd", "include-partial-messages"
-_LONGEST_ARGUMENT = 60_000  # bytes; half the kernel's limit, as a client may pass it on as JSON
+_READS_PROMPT = Preload(Path(__file__).with_name("prompt_on_stdin.cjs"))
 
 
 class OneTask(Headless):
@@ -30,20 +32,14 @@ class OneTask(Headless):
         self.task = " ".join(given.values("prompt")[-1:] or given.operands)
         self.streams = "stream-json" in given.values("output-format")
 
+    def input_variables(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        # The script fills the empty variable in.
+        return {"HYDRAD_PROMPT_INPUT": "", **_READS_PROMPT.added_to(environ)}
+
     def afresh(self, prompt: str) -> Invocation:
-        return _asking([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
+        return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without((*_OF_ONE_SESSION, *_OF_OUTPUT, *self.of_tools))
         ours = f"--resume={session}", "--output-format=text", *self.tools_off
-        return _asking([self._program, *kept, *ours], prompt)
-
-
-def _asking(argv: Sequence[str], prompt: str) -> Invocation:
-    """Return the command with its prompt, as an argument if possible and otherwise on stdin.
-
-    An argument is safer: on a busy machine either client may give up waiting for stdin.
-    """
-    if len(os.fsencode(prompt)) > _LONGEST_ARGUMENT or "\0" in prompt:
-        return Invocation(argv, prompt)
-    return Invocation([*argv, f"--prompt={prompt}"])
+        return Invocation([self._program, *kept, *ours], prompt)
