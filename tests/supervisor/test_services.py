@@ -97,6 +97,14 @@ def test_nor_are_its_jobs_charged_to_the_open_run(daemon):
     assert is_running(service)
 
 
+def test_an_orchestrator_is_told_that_its_budget_does_not_hold_there(daemon):
+    with daemon.client.run(max_capability_calls=1) as run:
+        daemon.run("sh", "-c", PAST_THE_SHIMS, env=run.env)
+        assert give_job(daemon, f"echo '{TOLD}' | hydrad-hook") == ""
+    [ended] = daemon.events("run_ended")
+    assert (ended["stopped"], ended["counters"]["capability_calls"]) == ("ungoverned", 0)
+
+
 @pytest.mark.parametrize(("flags", "status"), [(("--max-calls", 9), 125), ((), 0)])
 def test_only_the_runs_own_job_is_stopped(home, flags, status):
     script = "echo $CLAUDE_CODE_PLUGIN_DIRS; read _; true"

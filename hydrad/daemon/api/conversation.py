@@ -1,6 +1,7 @@
 """One client's conversation with the daemon: each request goes from here to what answers it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, cast
 
 import anyio
@@ -100,6 +101,7 @@ class Conversations:
     async def _read_and_answer(self, connection: Connection, request: requests.Hook) -> bytes:
         variables = None
         if (run := request.get("run")) and is_from_service(run, connection.pid):
+            self._give_up_on(run)
             request = {**request, "run": "", "supervised": False}
         with anyio.fail_after(PAYLOAD_TIMEOUT):
             payload = await connection.read_exactly(request["size"])
@@ -107,6 +109,13 @@ class Conversations:
             if dialect and dialect.variables and "patience" in request:
                 variables = await _ask_for(dialect.variables, connection)
         return await self._daemon.gate.answer(request, payload, variables, connection.pid)
+
+    def _give_up_on(self, run: str) -> None:
+        """Stop a budgeted run whose id is in a shared service: nothing tells its work there."""
+        engine = self._daemon.engine
+        with suppress(Refused):  # two runs have that name
+            if (opened := engine.runs.get(engine.runs.id_of(run))) and opened.run.needs_hooks:
+                engine.audit.stop_for_fault(opened, "ungoverned", clock.now())
 
 
 async def _ask_for(names: tuple[str, ...], connection: Connection) -> dict[str, str] | None:
