@@ -162,7 +162,8 @@ def test_a_real_client_goes_on_through_a_real_reinstall(home, agent):
     pip(*install)
     home.env["PATH"] = f"{home.path}/venv/bin:/usr/bin:/bin"
     with closing(Sandbox(home, agent)) as box:
-        tool = "echo x >> marks; sleep 0.2; echo {}"
+        # Gemini CLI stalls against the mock at its 30th step, so it must take fewer.
+        tool = f"echo x >> marks; sleep {2 if agent == 'gemini' else 0.2}; echo {{}}"
         box.api.script(main=[Step([box.profile.shell(tool.format(n))]) for n in range(900)])
         flags = "--max-calls", 800, "--report", "report"
         run = box.spawn("hydrad", "run", *flags, "--", *box.profile.command())
