@@ -9,6 +9,8 @@ from hydrad.agents.interface.serving import Service
 from hydrad.system.processes import ancestors_of, arguments_of, environment_of
 
 SERVICES: dict[Agent, Service] = {x: x.service for x in AGENTS.values() if x.service}
+# Marks a service's command, and all that it starts. The value is the id of that command's session.
+OUTSIDE = "HYDRAD_OUTSIDE"
 
 
 def service_running(argv: Sequence[str]) -> Agent | None:

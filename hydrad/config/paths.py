@@ -1,6 +1,7 @@
 """Where things are. Read from the environment at each call."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from hydrad import hook
@@ -8,7 +9,15 @@ from hydrad import hook
 
 def home_of(variable: str, default: str) -> Path:
     """The folder that `variable` names, else `default` under the user's home."""
-    return Path(os.environ.get(variable) or f"~/{default}").expanduser().absolute()
+    return folder_in(os.environ, variable, default).absolute()
+
+
+def folder_in(environ: Mapping[str, str], variable: str, default: str) -> Path:
+    """Return what `home_of` would in another environment. A relative path stays relative."""
+    folder = Path(environ.get(variable) or f"~/{default}")
+    if folder.parts[:1] == ("~",) and environ.get("HOME"):
+        return Path(environ["HOME"], *folder.parts[1:])
+    return Path(os.path.expanduser(folder))
 
 
 def socket_path() -> Path:

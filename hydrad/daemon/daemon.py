@@ -16,6 +16,7 @@ from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.gate import Gate
 from hydrad.daemon.reading.reader import Reader
 from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.unhooked import Unhooked
 from hydrad.daemon.runs.watchdog import Watchdog
 from hydrad.daemon.saving.recovery import recover, restore_history
 from hydrad.daemon.saving.saver import Saver
@@ -55,6 +56,7 @@ class Daemon:
         self.saver = Saver(engine)
         self.reader = Reader(engine, self.saver, now)
         self.gate = Gate(engine, self.reader, self.saver)
+        self.unhooked = Unhooked(engine, self.reader)
         self._watchdog = Watchdog(engine.runs, engine.sessions, now)
         self._prices_changed = anyio.Event()
         self._started_at = self._saved_at = self._cached_at = self._pruned_at = now.steady
@@ -80,6 +82,7 @@ class Daemon:
     def start_tasks(self, tasks: TaskGroup) -> None:
         self.reader.start_tasks(tasks)
         tasks.start_soon(self.saver.keep_store_small)
+        tasks.start_soon(self.unhooked.run)
         tasks.start_soon(self.hub.drop_hangups)
         tasks.start_soon(self._keep_prices_current)
 

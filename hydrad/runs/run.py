@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from msgspec import Struct, field
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from hydrad.budget.allowance import Allowance, charge_all, named
 from hydrad.budget.limits import BY_NAME, COST, DEADLINE, LIMITS, STALL, TOKENS, Limit, Rule
@@ -225,6 +225,10 @@ class Run(Struct, gc=False):
         return claimed
 
     # Its clocks.
+
+    def note_wrapping(self) -> None:
+        """Note that its command is no agent, which may show only after the run has started."""
+        self.terms = replace(self.terms, wraps=True)
 
     def set_elapsed(self, seconds: float, now: Now) -> None:
         self.started = now.steady - seconds

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from hydrad import hook
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.headless import Invocation
 from hydrad.agents.interface.launching import LAUNCHED, Host, Launch, Needs
+from hydrad.agents.recognition import LAUNCHERS, agent_named, is_client
+from hydrad.agents.services import OUTSIDE
 from hydrad.client.environment import removable, without_additions
 from hydrad.client.upgrades import shell_lines
 from hydrad.supervisor import programs, services
+from hydrad.supervisor.host import HostFor
 from hydrad.system.processes import environment_of
-
-HostFor = Callable[[Agent, Mapping[str, str]], Host]
 
 
 class Equipped(NamedTuple):
@@ -26,23 +27,45 @@ class Equipped(NamedTuple):
     def environment(self, run_variables: Mapping[str, str] = {}) -> dict[str, str]:
         """For the process that is about to become the command."""
         env = _marked(self.env, self.agent) if self.agent else self.env
-        if services.OUTSIDE not in env:
+        if OUTSIDE not in env:
             env = {**env, **run_variables}
-        if "/" in (program := self.launch.argv[0]) and programs.agent_of(program):
+        if "/" in (program := self.launch.argv[0]) and agent_named(program):
             return env | {programs.STARTED: f"{os.getpid()} {program}"}
         return env
 
 
-def equip(program: str, invocation: Invocation, needs: Needs, host_for: HostFor) -> Equipped:
-    """`program` is the file that the command names. Raises CannotGovern."""
-    command, agent = invocation.argv, programs.agent_of(program)
+def is_chore(program: str, argv: Sequence[str]) -> bool:
+    """Tell whether a command is a client's that calls no model, such as `--help` or a login."""
+    agent = agent_named(program)
+    return agent is not None and not LAUNCHERS[agent].does_work(argv)
+
+
+def agent_to_govern(program: str, argv: Sequence[str], host_for: HostFor) -> Agent | None:
+    """Return the agent that a command sets to work, or whose shared service it is about.
+
+    Returns None for any other chore, and for any other program.
+    """
+    if (agent := agent_named(program)) is None:
+        return None
+    if is_chore(program, argv) and not (agent.service and agent.service.is_command(argv)):
+        return None
+    host = host_for(agent, without_additions(callers_environment()))
+    return agent if is_client(agent, program, host.prints) else None
+
+
+def equip(
+    program: str, agent: Agent | None, invocation: Invocation, needs: Needs, host_for: HostFor
+) -> Equipped:
+    """Add hydrad's hooks to a command, or raise CannotGovern.
+
+    `program` is the file that the command names, and `agent` is from `agent_to_govern`.
+    """
+    command = invocation.argv
     env = without_additions(callers_environment()) | dict(invocation.env)
     if agent and services.is_service_command(agent, command, needs):
         return _outside([program, *command[1:]], agent, needs, host_for(agent, env))
-    if agent and not programs.LAUNCHERS[agent].does_work(command):
-        agent = None
     added: dict[str, str] = {}
-    for other, launcher in programs.LAUNCHERS.items():
+    for other, launcher in LAUNCHERS.items():
         if other is not agent and (needs.hooks or programs.find(launcher.programs[0])):
             added |= launcher.inherited(needs, host_for(other, env))
         if other.service and (other is agent or needs.hooks or programs.find(launcher.programs[0])):
@@ -51,10 +74,10 @@ def equip(program: str, invocation: Invocation, needs: Needs, host_for: HostFor)
         if agent.support:
             agent.support.check(needs.flags)
         host = host_for(agent, _marked(env, agent))
-        launch = programs.LAUNCHERS[agent].launch([program, *command[1:]], needs, host)
+        launch = LAUNCHERS[agent].launch([program, *command[1:]], needs, host)
         env["HYDRAD_LEVEL"] = str(hook.level(unset=-1) + (not _is_again(agent, program)))
     else:
-        launch = Launch([program if programs.agent_of(program) else command[0], *command[1:]])
+        launch = Launch([program if agent_named(program) else command[0], *command[1:]])
         launch = launch._replace(can_stop=False)
     return Equipped(launch, agent, env | removable(added | dict(launch.env), env))
 
@@ -62,9 +85,9 @@ def equip(program: str, invocation: Invocation, needs: Needs, host_for: HostFor)
 def _outside(argv: list[str], agent: Agent, needs: Needs, host: Host) -> Equipped:
     """Prepare a command of a shared service: only the jobs that it starts are the run's."""
     assert agent.service
-    ours = programs.LAUNCHERS[agent].inherited(needs, host)
+    ours = LAUNCHERS[agent].inherited(needs, host)
     for_jobs = {name: ours[name] for name in agent.service.job_variables}
-    env = services.outside_run(host.environ) | for_jobs | {services.OUTSIDE: str(os.getsid(0))}
+    env = services.outside_run(host.environ) | for_jobs | {OUTSIDE: str(os.getsid(0))}
     return Equipped(Launch(argv, can_stop=False), None, env)
 
 
@@ -87,7 +110,7 @@ def put_shims(scratch: Callable[[], Path], run_variables: Mapping[str, str]) -> 
 
 
 def installed_agents() -> list[str]:
-    names = (launcher.programs[0] for launcher in programs.LAUNCHERS.values())
+    names = (launcher.programs[0] for launcher in LAUNCHERS.values())
     return [name for name in names if programs.find(name)]
 
 

@@ -14,12 +14,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hydrad.agents.interface.headless import Invocation
+from hydrad.agents.recognition import LAUNCHERS, agent_named
 from hydrad.client.environment import without_additions
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message
 from hydrad.runs.endings import STOPPED_AT, UNGOVERNED, why_over
 from hydrad.runs.phases import Phase, State
-from hydrad.supervisor import kernel, programs
+from hydrad.supervisor import kernel
 from hydrad.supervisor.link import Wait
 from hydrad.supervisor.plan import Outcome, Plan
 
@@ -39,10 +40,10 @@ class Leg(NamedTuple):
 class Handoffs:
     def __init__(self, plan: Plan, program: str) -> None:
         """Raises CannotGovern."""
-        if (agent := programs.agent_of(program)) is None:
+        if (agent := agent_named(program)) is None:
             raise CannotGovern(f"--handoffs needs an agent as the command, not {plan.program}")
         self.leg = 0
-        self._headless = programs.LAUNCHERS[agent].headless(plan.command)
+        self._headless = LAUNCHERS[agent].headless(plan.command)
         self._plan = plan
         self._note = kernel.memory_file()
         self._input: int | None = None

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,11 @@ from hydrad.supervisor.tree import GENTLE_FOR
 from hydrad.system import jsonl
 
 PROBE_TIMEOUT = 90.0  # seconds; after that the client is started without the answer
+FIRST_LINES = 100
+LONGEST_LINE = 1 << 24
+
+
+HostFor = Callable[[Agent, Mapping[str, str]], "LocalHost"]
 
 
 def hosts(
@@ -28,7 +34,7 @@ def hosts(
     held: HeldSignals,
     wait: Wait,
     run_variables: Mapping[str, str] = {},
-) -> Callable[[Agent, Mapping[str, str]], "LocalHost"]:
+) -> HostFor:
     """For any agent, and the environment that it has. `run_variables` are yet to be added to it."""
     return lambda agent, environ: LocalHost(agent, environ, scratch, held, wait, run_variables)
 
@@ -54,6 +60,22 @@ class LocalHost(FileHost):
             return next(lines, b"").decode(errors="replace")
         return ""
 
+    def prints(self, argv: Sequence[str], text: str) -> bool:
+        """Tell whether a command prints some text, on either stream, in its first lines.
+
+        One that is still silent at the timeout may yet do so, and counts as if it had.
+        """
+        is_silent = True
+        with closing(self._probe(argv, b"", errors=subprocess.STDOUT)) as lines:
+            try:
+                for line in islice(lines, FIRST_LINES):
+                    if text.encode() in line:
+                        return True
+                    is_silent = False
+            except StillStarting:
+                return is_silent
+        return False
+
     def ask(
         self,
         argv: Sequence[str],
@@ -65,7 +87,11 @@ class LocalHost(FileHost):
             return next(filter(is_answer, jsonl.readable(Decoder(dict[str, Any]), lines)), None)
 
     def _probe(
-        self, argv: Sequence[str], given: bytes, env: Mapping[str, str] | None = None
+        self,
+        argv: Sequence[str],
+        given: bytes,
+        env: Mapping[str, str] | None = None,
+        errors: int = subprocess.DEVNULL,
     ) -> Generator[bytes, None, None]:
         """Run a command, and yield its lines of output. Raises StillStarting at the timeout.
 
@@ -79,7 +105,7 @@ class LocalHost(FileHost):
                 env=env or self.environ,
                 stdin=subprocess.PIPE if given else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                stderr=errors,
                 start_new_session=True,
                 preexec_fn=self._held.release_for_exec,
             )
@@ -92,7 +118,7 @@ class LocalHost(FileHost):
                     probe.stdin.write(given)
             while (left := deadline - time.monotonic()) > 0:
                 if self._wait(probe.stdout.fileno(), left):
-                    if not (more := probe.stdout.read(1 << 16)):
+                    if not (more := probe.stdout.read(1 << 16)) or len(unread) > LONGEST_LINE:
                         yield unread
                         return
                     *lines, unread = (unread + more).split(b"\n")

@@ -8,8 +8,10 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.headless import Invocation
 from hydrad.agents.interface.launching import SCRATCH_PREFIX, Launch
+from hydrad.agents.recognition import agent_named
 from hydrad.budget.limits import STALL
 from hydrad.config import paths
 from hydrad.errors import CannotGovern, HydradError
@@ -18,7 +20,7 @@ from hydrad.protocol.display import printable
 from hydrad.runs.endings import UNGOVERNED, why_over
 from hydrad.supervisor import kernel, programs, services
 from hydrad.supervisor.asking import Asker
-from hydrad.supervisor.equip import equip, installed_agents, put_shims
+from hydrad.supervisor.equip import agent_to_govern, equip, installed_agents, is_chore, put_shims
 from hydrad.supervisor.handoff import Handoffs, Leg, without_note
 from hydrad.supervisor.host import hosts
 from hydrad.supervisor.link import Link
@@ -52,7 +54,7 @@ class Keeper:
             plan, self._link, hosts(lambda: self._scratch() / "found", held, self._wait)
         )
         self._handoffs: Handoffs | None = None
-        self._is_ending = False
+        self._is_ending = self._is_chore = False
         self._cleanup = ExitStack()
         self._scratch_folder: Path | None = None
 
@@ -70,18 +72,19 @@ class Keeper:
         try:
             with suppress(_Over):
                 program = programs.find(name)
-                self._link.begin(not (program and programs.agent_of(program)), self._scratch)
+                self._link.begin(not (program and agent_named(program)), self._scratch)
                 if program is None:
                     if programs.find(name, os.F_OK) or ("/" in name and os.path.isdir(name)):
                         return Outcome(NOT_RUNNABLE, f"{self._plan.program} is not executable")
                     return Outcome(NOT_FOUND, f"{self._plan.program} was not found")
+                agent = self._recognise(program)
                 leg: Leg | None = Leg(Invocation(self._plan.command))
                 if self._plan.handoffs:
                     self._handoffs = Handoffs(self._plan, program)
                     leg = self._handoffs.first(self._wait)
                 while leg:
                     with suppress(_Over):
-                        self._watch(self._start(program, leg))
+                        self._watch(self._start(program, agent, leg))
                     leg = self._next_leg(self._handoffs) if self._handoffs else None
             if self._scratch_folder:
                 raise_refusal(self._scratch_folder)
@@ -91,6 +94,19 @@ class Keeper:
             )
             return Outcome(UNGOVERNED, f"{verb}: {error}")
         return None
+
+    def _recognise(self, program: str) -> Agent | None:
+        """Return the agent that the command sets to work. Until now, only its name was known."""
+        command = self._plan.command
+        agent = agent_to_govern(program, command, hosts(self._scratch, self._held, self._wait))
+        self._is_chore = is_chore(program, command)
+        if agent is None and self._plan.handoffs:
+            raise CannotGovern(
+                f"--handoffs needs an agent as the command, not {self._plan.program}"
+            )
+        if agent is None and not self._is_chore:
+            self._link.tell_of_wrapping()
+        return agent
 
     def _next_leg(self, handoffs: Handoffs) -> Leg | None:
         tree, link = self._tree, self._link
@@ -111,13 +127,13 @@ class Keeper:
         link.begin_leg(handoffs.leg)
         return None if why_over(link.record) else leg
 
-    def _start(self, program: str, leg: Leg) -> Launch:
+    def _start(self, program: str, agent: Agent | None, leg: Leg) -> Launch:
         plan, link, needs = self._plan, self._link, self._plan.needs
         os.environ.pop("HYDRAD_LEVEL", None)  # each run counts levels from its own command
         variables = {"HYDRAD_RUN": link.run, "HYDRAD_SUPERVISED": link.run}
         variables |= {"HYDRAD_SOCKET": link.path, **needs.variables()}
         host_for = hosts(self._scratch, self._held, self._wait, variables)
-        equipped = equip(program, leg.invocation, needs, host_for)
+        equipped = equip(program, agent, leg.invocation, needs, host_for)
         variables |= put_shims(self._scratch, variables)
         self._tree.end()  # whatever the launcher's probes have left
         self._wait(None, 0)
@@ -228,8 +244,14 @@ class Keeper:
     def _why_unheard(self) -> str | None:
         """Return why a run that counted nothing cannot be trusted; None if it counted anything."""
         record, plan = self._link.record, self._plan
-        if record["hooked"] or any(
-            n for name, n in record["counters"].items() if name not in ("elapsed", STALL.counter)
+        if (
+            self._is_chore
+            or record["hooked"]
+            or any(
+                n
+                for name, n in record["counters"].items()
+                if name not in ("elapsed", STALL.counter)
+            )
         ):
             return None
         return plan.why_nothing_counted(record) if self._link.wraps else _NO_HOOKS
@@ -285,6 +307,8 @@ def _grace_for(record: Message, launch: Launch) -> float:
     """Return the seconds that a stopped run's command gets to end by itself."""
     if record["exceeded"] == STALL.name:
         return 0  # its tools have had their time
+    if record["stopped"] == "ungoverned":
+        return 0  # nothing holds the agent back meanwhile
     if record["running_tools"]:
         return TOOL_GRACE
     return EXIT_GRACE if launch.can_stop else 0

@@ -27,14 +27,15 @@ from hydrad.supervisor.plan import Plan
 from hydrad.supervisor.tree import Tree
 from hydrad.system.files import as_text
 from hydrad.system.locks import holds
-from hydrad.system.processes import peer_of, process_of
+from hydrad.system.processes import Stat, peer_of, process_of, seconds_unstarved, stat_of
 from hydrad.system.times import to_text
 
 if TYPE_CHECKING:
     from hydrad.protocol import requests
     from hydrad.protocol.records import RunRecord
 
-# Seconds of silence. The daemon speaks at least once a second.
+# Seconds of silence. The daemon speaks at least once a second. Time in which it was waiting for a
+# core does not count, and neither does time in which we were frozen ourselves.
 CONTINUE_AFTER = 2.5
 KILL_AFTER = 30.0  # as its systemd watchdog would
 GIVE_UP_AFTER = 60.0
@@ -66,6 +67,7 @@ class Link:
         self._socket: socket.socket | None = None
         self._unsent = self._unread = b""
         self._starter = Starter(tree.state_dir)
+        self._started_pid = 0  # of the latest daemon that was started from here
 
     def begin(self, wraps: bool, scratch: Callable[[], Path]) -> None:
         """Start the run. If the state directory cannot be used, one in `scratch` is."""
@@ -109,6 +111,12 @@ class Link:
         """Name the run's temporary folder in the next request, which is sent at the next wait."""
         self._folder = str(folder) if as_text(str(folder)) == str(folder) else ""
         if self.record:
+            self._hang_up()
+
+    def tell_of_wrapping(self) -> None:
+        """Say in the next request that the command is no agent, though it has the name of one."""
+        if not self.wraps:
+            self.wraps = True
             self._hang_up()
 
     def stop_clock(self) -> None:
@@ -190,12 +198,11 @@ class Link:
         self.record = reply
 
     def _next_reply(self, request: Callable[[], bytes]) -> Message:
-        # Counted wait by wait, so that time for which we were frozen ourselves is left out.
         silence = waited = 0.0
         while b"\n" not in self._unread:
             if waited > GIVE_UP_AFTER:
                 raise Unreachable(f"no daemon answered for {GIVE_UP_AFTER:.0f} s")
-            before = time.monotonic()
+            before, daemon = time.monotonic(), self._daemon_stat() if waited > 2 else None
             if self._socket is None and not self._connect(request()):
                 silence = 0
                 self._start_daemon_if_due()
@@ -209,6 +216,8 @@ class Link:
                     self._socket, signal.SIGKILL if silence > KILL_AFTER else signal.SIGCONT
                 )
             spent = min(time.monotonic() - before, _LOOK_EVERY)
+            if daemon:
+                spent = seconds_unstarved(daemon, stat_of(daemon.process.pid), spent)
             silence, waited = silence + spent, waited + spent
             if self._unread.startswith(b'{"type":"error","code":"busy"') and self.record:
                 self._hang_up()
@@ -218,6 +227,11 @@ class Link:
         for reply in replies:
             self._notes.update(reply.pop("notes", {}))
         return replies[-1]
+
+    def _daemon_stat(self) -> Stat | None:
+        """Return the state of the daemon that is being waited for, which may still be starting."""
+        pid = peer_of(self._socket).pid if self._socket else self._started_pid
+        return stat_of(pid) if pid else None
 
     def _connect(self, request: bytes) -> bool:
         sock = socket.socket(socket.AF_UNIX)
@@ -263,6 +277,7 @@ class Link:
                 raise CannotStart(f"cannot use {folder}: its disk is full")
             if daemon := self._starter.start_if_due(resuming=has_begun):
                 self._tree.note_helper(daemon)
+                self._started_pid = daemon.pid
         except CannotStart as error:
             if not has_begun:
                 raise Unreachable(str(error)) from None

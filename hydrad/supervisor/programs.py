@@ -1,20 +1,12 @@
-"""Telling the agents' clients from other programs."""
+"""Finding the program that a command names, past the shims and the wrappers that call them."""
 
 import os
 import shutil
-from collections.abc import Sequence
 
-from hydrad.agents import AGENTS
-from hydrad.agents.interface.agent import Agent
-from hydrad.agents.interface.launching import Launcher
 from hydrad.system.processes import arguments_of, is_shell, process_of
 
 SHIMS = "hydrad-shims"  # the name of a run's folder of them
 STARTED = "HYDRAD_STARTED"  # the process that we last made into a program, and that program
-LAUNCHERS: dict[Agent, Launcher] = {x: x.launcher for x in AGENTS.values() if x.launcher}
-
-_BY_PROGRAM = {name: agent for agent, x in LAUNCHERS.items() for name in x.programs}
-_INTERPRETERS = "node", "nodejs", "bun"
 
 
 def find(name: str, mode: int = os.F_OK | os.X_OK) -> str | None:
@@ -45,16 +37,3 @@ def is_same(file: str, other: str) -> bool:
 
 def _path() -> list[str]:
     return [folder for folder in os.get_exec_path() if os.path.basename(folder) != SHIMS]
-
-
-def agent_of(program: str) -> Agent | None:
-    name = os.path.basename(program)
-    return _BY_PROGRAM.get(name) or _BY_PROGRAM.get(os.path.basename(os.path.realpath(program)))
-
-
-def agent_running(argv: Sequence[str]) -> tuple[Agent, Sequence[str]] | None:
-    """From a process's arguments. Also returns those, less an interpreter and its options."""
-    if argv and os.path.basename(argv[0]) in _INTERPRETERS:
-        argv = argv[next((i for i, x in enumerate(argv) if i and x[:1] != "-"), len(argv)) :]
-    agent = _BY_PROGRAM.get(os.path.basename(argv[0])) if argv else None
-    return (agent, argv) if agent else None

@@ -15,15 +15,13 @@ from pathlib import Path
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.launching import Needs
 from hydrad.agents.interface.serving import Job
-from hydrad.agents.services import SERVICES, is_from_service, service_running
+from hydrad.agents.services import OUTSIDE, SERVICES, is_from_service, service_running
 from hydrad.client.environment import without_additions
 from hydrad.errors import CannotGovern
 from hydrad.supervisor import programs
 from hydrad.supervisor.kernel import HeldSignals
 from hydrad.system.processes import arguments_of, descendants_of, environment_of
 
-# Marks a service's command, and all that it starts. The value is the id of that command's session.
-OUTSIDE = "HYDRAD_OUTSIDE"
 STOP_TIMEOUT = 20.0
 WORK_HAS_LEFT = "no limit holds in a client's shared service"
 

@@ -13,7 +13,7 @@ from hydrad.errors import CannotGovern
 from hydrad.protocol.display import printable
 from hydrad.runs.endings import UNGOVERNED
 from hydrad.supervisor import kernel, programs
-from hydrad.supervisor.equip import callers_environment, equip
+from hydrad.supervisor.equip import agent_to_govern, callers_environment, equip
 from hydrad.supervisor.host import hosts
 from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE
 from hydrad.supervisor.strays import tell_of_refusal
@@ -27,9 +27,9 @@ def main(run_folder: str, name: str, *arguments: str) -> None:
         _fail(NOT_FOUND, f"{name} was not found")
     scratch = cache(lambda: Path(tempfile.mkdtemp(dir=run_folder)))
     try:
-        equipped = equip(
-            program, Invocation([name, *arguments]), needs, hosts(scratch, held, _wait)
-        )
+        command, host_for = [name, *arguments], hosts(scratch, held, _wait)
+        agent = agent_to_govern(program, command, host_for)
+        equipped = equip(program, agent, Invocation(command), needs, host_for)
         argv, env = equipped.launch.argv, equipped.environment()
     except (CannotGovern, OSError) as error:
         if needs.hooks:

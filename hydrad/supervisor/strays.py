@@ -1,25 +1,35 @@
-"""Finding an agent in a run's process tree that has no hooks, or whose hooks charge another run."""
+"""Finding a client in a run's process tree that was started in a way that the run cannot hold.
+
+That is one with a task and no hooks, or one whose hooks charge another run. Any other is left
+alone: if it calls a model without hooks, the daemon sees that in its transcript.
+"""
 
 import os
-from collections.abc import Callable, Sequence
+import time
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 from hydrad.agents.interface.agent import Agent
-from hydrad.agents.interface.launching import LAUNCHED, Origin
+from hydrad.agents.interface.launching import LAUNCHED
+from hydrad.agents.recognition import LAUNCHERS, Candidate, candidate_in, is_client, is_in_package
 from hydrad.client import Client
 from hydrad.errors import CannotGovern, HydradError
 from hydrad.hook import is_budgeted
-from hydrad.supervisor import programs, services
-from hydrad.supervisor.host import LocalHost
+from hydrad.supervisor import services
+from hydrad.supervisor.host import HostFor, LocalHost
 from hydrad.supervisor.link import Link
 from hydrad.supervisor.plan import Plan
-from hydrad.system.processes import ancestors_of, arguments_of, environment_of, stat_of
+from hydrad.system.process_scan import ProcessScan
+from hydrad.system.processes import ancestors_of, environment_of, stat_of
 
-LOOK_EVERY = 0.1
-ASK_TIMEOUT = 0.5  # a daemon that is slower is asked again at the next look
+LOOK_EVERY = 0.25
+ASK_TIMEOUT = 0.5  # a daemon that is slower is asked again at a later look
 _REFUSAL = "refusal"
+_NO_HOOKS = (
+    "it was started without hydrad's hooks; call it as `{name}`, with the PATH and the variables "
+    "that the run was given (a login shell may set its own PATH)"
+)
 
 
 def tell_of_refusal(run_folder: Path, why: str) -> None:
@@ -37,61 +47,46 @@ def raise_refusal(run_folder: Path) -> None:
 class Strays:
     """Looks among the descendants of this process, which adopts orphans."""
 
-    def __init__(
-        self, plan: Plan, link: Link, host_for: Callable[[Agent, dict[str, str]], LocalHost]
-    ) -> None:
+    def __init__(self, plan: Plan, link: Link, host_for: HostFor) -> None:
         self._plan, self._link, self._host_for = plan, link, host_for
         self._parents: dict[str, str | None] = {}  # of the runs that agents were found in
-        self._is_ours = {os.getpid(): True}  # no process leaves the tree, or enters it later
-        self._passed: set[int] = set()
+        self._scan = ProcessScan()
+        self._passed: dict[int, Candidate] = {}  # a process may yet become another program
 
     def look(self) -> None:
-        """Raises CannotGovern."""
-        alive = {int(name) for name in os.listdir("/proc") if name.isdecimal()}
-        self._is_ours = {pid: self._descends(pid) for pid in alive}
-        self._passed &= alive
-        for pid in sorted(alive - self._passed):
-            if self._is_ours[pid] and (found := programs.agent_running(arguments_of(pid))):
-                if services.is_outside(pid):
-                    self._passed.add(pid)
-                else:
-                    self._check(pid, *found)
+        """Check the processes that are due. Raises CannotGovern."""
+        is_ours = {os.getpid(): True}
+        for pid in self._scan.due(time.monotonic()):
+            if not _descends(pid, is_ours):
+                self._scan.ignore(pid)  # no process enters the tree later
+                continue
+            found = candidate_in(pid)
+            if found and found != self._passed.get(pid) and self._check(pid, found):
+                self._passed = {x: y for x, y in self._passed.items() if stat_of(x)}
+                self._passed[pid] = found
 
-    def _descends(self, pid: int) -> bool:
-        if pid not in self._is_ours:
-            stat = stat_of(pid)
-            if stat and stat.parent and not self._descends(stat.parent):
-                stat = stat_of(pid)  # its parent may have just died, and left it to us
-            self._is_ours[pid] = bool(stat and stat.parent and self._descends(stat.parent))
-        return self._is_ours[pid]
-
-    def _check(self, pid: int, agent: Agent, argv: Sequence[str]) -> None:
-        launcher, env = programs.LAUNCHERS[agent], environment_of(pid)
-        host, origin = self._host_for(agent, env), _origin(pid, agent, env)
-        try:
+    def _check(self, pid: int, found: Candidate) -> bool:
+        """Return whether a process needs no other look. Raises CannotGovern."""
+        agent, env = found.agent, environment_of(pid)
+        launcher, host = LAUNCHERS[agent], self._host_for(agent, env)
+        argv = [found.file, *found.argv[1:]]
+        if services.is_outside(pid) or not launcher.does_work(argv):
+            return True
+        with suppress(OSError):  # it has exited, or is another user's
             host.work_in(os.readlink(f"/proc/{pid}/cwd"))
-            file = os.path.join(host.cwd, argv[0]) if "/" in argv[0] else f"/proc/{pid}/exe"
-            argv = [os.path.realpath(file), *argv[1:]]
-        except FileNotFoundError:
-            return
-        except PermissionError:  # another user's, as under sudo, which has none of our variables
-            pass
+        is_launched = _is_launched(pid, agent, env)
         try:
-            works = launcher.does_work(argv)
-            if works and not launcher.is_governed(argv, self._plan.needs, host, origin):
-                name = launcher.programs[0]
-                raise CannotGovern(
-                    f"it was started without hydrad's hooks; call it as `{name}`, "
-                    "with the PATH and the variables that the run was given "
-                    "(a login shell may set its own PATH)"
-                )
-            if works and not self._is_charged_to_us(env):
-                return
+            if launcher.has_task(argv):
+                if not (is_launched or _is_real(found, host)):
+                    return True
+                if not launcher.is_governed(argv, self._plan.needs, host, is_launched):
+                    raise CannotGovern(_NO_HOOKS.format(name=launcher.programs[0]))
+            return self._is_charged_to_us(env)
         except CannotGovern as error:
             # One that is exiting shows no environment; a fork may by now be another program.
-            if programs.agent_running(arguments_of(pid)):
+            if _is_real(found, host) and _runs(pid, agent):
                 raise CannotGovern(f"{agent.title} (process {pid}): {error}") from None
-        self._passed.add(pid)
+            return True
 
     def _is_charged_to_us(self, env: dict[str, str]) -> bool:
         """Raises CannotGovern if not. False while its daemon cannot say, and so runs no tool."""
@@ -119,18 +114,32 @@ class Strays:
         return run if is_budgeted(run or "") else None  # ours is, and so is each one inside it
 
 
-def _origin(pid: int, agent: Agent, env: dict[str, str]) -> Origin:
-    """A client may be a wrapper around itself, or start itself again."""
+def _descends(pid: int, known: dict[int, bool]) -> bool:
+    """Tell whether a process is in our tree. `known` has the answers so far, and gains more."""
+    if pid not in known:
+        stat = stat_of(pid)
+        if stat and stat.parent and not _descends(stat.parent, known):
+            stat = stat_of(pid)  # its parent may have just died, and left it to us
+        known[pid] = bool(stat and stat.parent and _descends(stat.parent, known))
+    return known[pid]
 
-    def is_the_agent(pid: int) -> bool:
-        return (found := programs.agent_running(arguments_of(pid))) is not None and found[
-            0
-        ] is agent
 
+def _is_real(found: Candidate, host: LocalHost) -> bool:
+    """Tell whether a running program is the client whose name it has. No script is run again."""
+    if found.is_script:
+        return is_in_package(found.agent, found.file)
+    return is_client(found.agent, found.file, host.prints)
+
+
+def _runs(pid: int, agent: Agent) -> bool:
+    return (found := candidate_in(pid)) is not None and found.agent is agent
+
+
+def _is_launched(pid: int, agent: Agent, env: dict[str, str]) -> bool:
+    """Tell whether hydrad started a client, which may be a wrapper around itself or restart."""
     ours = os.getpid()
     above = [process.pid for process in ancestors_of(pid)]
     above = above[: above.index(ours) + 1] if ours in above else []
-    nearest = [pid, *above][: len(list(takewhile(is_the_agent, above))) + 2]
-    if env.get(LAUNCHED) in [f"{agent.name} {each}" for each in nearest]:
-        return Origin.LAUNCHED
-    return Origin.DESCENDED if any(map(is_the_agent, above)) else Origin.ELSEWHERE
+    copies = list(takewhile(lambda each: _runs(each, agent), above))
+    nearest = [pid, *above][: len(copies) + 2]
+    return env.get(LAUNCHED) in [f"{agent.name} {each}" for each in nearest]

@@ -148,9 +148,13 @@ class Tree:
 
 
 def _is_hook(pid: int) -> bool:
-    """Or the shell that a client runs it in. A client's own arguments may name it, further on."""
+    """Tell whether a process is hydrad's hook, or the shell that a client runs it in.
+
+    The hook follows its interpreter and one option at most. A client's own arguments may name it.
+    """
     words = arguments_of(pid)
-    return any(_HOOK in word for word in words[: 3 if words[1:2] in (["-c"], ["-lc"]) else 2])
+    has_option = words[1:2] in (["-c"], ["-lc"], ["-IS"])
+    return any(_HOOK in word for word in words[: 3 if has_option else 2])
 
 
 def pause() -> None:

@@ -47,6 +47,7 @@ class Stat(NamedTuple):
     parent: int
     group: int
     foreground_group: int  # of its terminal; -1 if it has none
+    cpu_seconds: float
 
 
 class Peer(NamedTuple):
@@ -75,7 +76,18 @@ def stat_of(pid: int) -> Stat | None:
         return None
     state, parent, group, _, _, foreground_group = fields[:6]
     process = Process(pid, int(fields[19]))
-    return Stat(process, state.decode(), int(parent), int(group), int(foreground_group))
+    cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return Stat(process, state.decode(), int(parent), int(group), int(foreground_group), cpu)
+
+
+def seconds_unstarved(before: Stat | None, after: Stat | None, passed: float) -> float:
+    """Return how much of the time between two looks a process has had for its work.
+
+    If it is waiting for a core, that is only the CPU time that it got.
+    """
+    if before and after and before.process == after.process and "R" in (before.state, after.state):
+        return min(after.cpu_seconds - before.cpu_seconds, passed)
+    return passed
 
 
 def process_of(pid: int) -> Process | None:

@@ -9,6 +9,7 @@ import pytest
 from hydrad.agents.copilot import AGENT
 from hydrad.errors import CannotGovern
 from hydrad.system.times import to_text
+from tests.rig.fakes import fake_client
 from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.replay import charges_in, final, last_record, pick, replay_file
 from tests.rig.transcripts import append, lines
@@ -196,7 +197,7 @@ def test_a_hook_finds_the_file_in_another_home_and_tells_the_threshold(daemon):
 
 
 def test_a_project_that_switches_hooks_off_is_refused(home):
-    put(home.path / "fake/copilot", "#!/bin/sh\ntouch started").chmod(0o755)
+    fake_client(home.path / "fake/copilot", "#!/bin/sh\ntouch started")
     put(home.path / "p/.github/copilot/settings.json", {"disableAllHooks": True})
     done = home.run("hydrad", "run", "--max-calls", 3, "--", "fake/copilot", "-C", "p", "-p", "go")
     assert (done.returncode, (home.path / "started").exists()) == (125, False)

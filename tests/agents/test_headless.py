@@ -4,13 +4,13 @@ import shlex
 
 import pytest
 
+from hydrad.agents.recognition import LAUNCHERS, agent_named
 from hydrad.errors import CannotGovern
-from hydrad.supervisor import programs
 
 
 def headless(command):
     argv = shlex.split(command)
-    return programs.LAUNCHERS[programs.agent_of(argv[0])].headless(argv)
+    return LAUNCHERS[agent_named(argv[0])].headless(argv)
 
 
 @pytest.mark.parametrize(

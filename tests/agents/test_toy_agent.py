@@ -20,7 +20,7 @@ from msgspec.json import Decoder
 from hydrad.agents import AGENTS
 from hydrad.agents.interface.hooking import Dialect
 from hydrad.agents.interface.agent import Agent
-from hydrad.agents.interface.launching import Floor, Launch, Launcher
+from hydrad.agents.interface.launching import Floor, Launch, Launcher, Signature
 from hydrad.agents.interface.reading import Database, Lines, Reader
 from hydrad.protocol.hooks import Action, HookEvent, Identity, HookKind
 from hydrad.sessions.observations import About, Call, Setup
@@ -68,6 +68,7 @@ class Asks(Dialect):
 
 class Flags(Launcher):
     programs, floor = ("toy",), Floor("Toy", "0.0.0", "")
+    signature = Signature("--version", "Toy")
 
     def launch(self, argv, needs, host):
         return Launch([*argv, host.hook])
@@ -79,6 +80,8 @@ AGENTS["toydb"] = Agent("toydb", "ToyDB", "TOYDB_HOME", ".toydb", Table(), Rows)
 """
 CLIENT = """
 import json, os, subprocess, sys
+if sys.argv[1] == "--version":
+    sys.exit("Toy 1.0.0")
 log = os.path.expanduser("~/.toy/logs/t.toy")
 
 def may(kind, step):

@@ -47,6 +47,7 @@ SECTIONS = {
     "stalls": scale.stalls,
     "hooks": hooks.hooks_and_charges,
     "steps": hooks.steps,
+    "supervising": footprint.supervising,
     "runs": hooks.many_runs,
     "history": hooks.stored_runs,
     "charges": charges.beside_a_million,

@@ -1,10 +1,17 @@
-"""How the daemon starts and stops, and what prices cost it."""
+"""How the daemon starts and stops, what prices cost it, and what a run's own processes cost."""
 
+import itertools
 import socket
 import time
+from contextlib import closing
 
-from tests.bench.measure import memory, scratch_home, timed, took
+import psutil
+
+from tests.bench.measure import cpu_seconds, memory, scratch_home, timed, took
 from tests.bench.reading import MB, payload
+from tests.rig.api import Step
+from tests.rig.clients import Sandbox, bash, claude
+from tests.rig.home import eventually
 from tests.rig.transcripts import SONNET, append, call
 
 
@@ -56,3 +63,28 @@ def pricing(transcripts):
             assert home.session(session)["spend"]["usd"] > 0
             sizes.append(f"{memory(pid)} after {kind} model")
         yield "Memory of a first daemon, before and after it prices a call", "; ".join(sizes), ""
+
+
+def supervising(transcripts):
+    for others in 0, 500:
+        with scratch_home() as home, closing(Sandbox(home, "claude-code")) as client:
+            home.serve()
+            client.api.script(main=(Step([bash(f"sleep 2 # {n}")]) for n in itertools.count()))
+            script = f'for n in $(seq {others}); do sleep 1000 & done; exec "$@"'
+            front = client.spawn(
+                "hydrad", "run", "--max-cost", 50, "sh", "-c", script, "sh", *claude()
+            )
+            eventually(lambda: len(client.api.ledger) >= 8, timeout=120)
+            [witness] = psutil.Process(front.pid).children()
+            [keeper] = witness.children()
+            pids = front.pid, witness.pid, keeper.pid, home.daemon.pid
+            before, started = list(map(cpu_seconds, pids)), time.monotonic()
+            time.sleep(30)
+            used = [cpu_seconds(pid) - then for pid, then in zip(pids, before, strict=True)]
+            *own, daemon = (seconds / (time.monotonic() - started) for seconds in used)
+            assert front.poll() is None
+            yield (
+                f"A run's own processes, at a step every 2 s, beside {others} other descendants",
+                f"{sum(own):.2%} of a core; its daemon {daemon:.2%}",
+                "",
+            )

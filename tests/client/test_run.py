@@ -5,7 +5,8 @@ import json
 import pytest
 
 from hydrad.client.runs import parse_limits
-from tests.rig.home import eventually, put
+from tests.rig.fakes import fake_client
+from tests.rig.home import eventually
 
 
 def test_limits_take_the_forms_of_the_flags():
@@ -66,7 +67,7 @@ def test_leaving_the_block_ends_the_run_and_leaves_nothing(home, program, body, 
 
 
 def test_a_run_inside_the_block_is_its_child_and_has_each_hook_once(home):
-    put(home.path / "bin/claude", '#!/bin/sh\necho "$CLAUDE_CODE_PLUGIN_DIRS"').chmod(0o755)
+    fake_client(home.path / "bin/claude", '#!/bin/sh\necho "$CLAUDE_CODE_PLUGIN_DIRS"')
     inner = 'subprocess.run(["hydrad", "run", "bin/claude"], env={**os.environ, **run.env})'
     plugins, record = python(home, BLOCKING.format(body=inner)).stdout.splitlines()
     assert len(plugins.split(":")) == 1

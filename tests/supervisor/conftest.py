@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from tests.rig.home import eventually, put
+from tests.rig.fakes import fake_client
+from tests.rig.home import eventually
 
 # Stands in for Claude Code. `claude -p SCRIPT` runs a shell script that has these functions.
 CLAUDE = """#!/bin/sh
@@ -25,7 +26,7 @@ class StandIn:
 
     def __init__(self, home):
         self._home, self._folder = home, home.path
-        put(home.path / "bin/claude", CLAUDE).chmod(0o755)
+        fake_client(home.path / "bin/claude", CLAUDE)
         home.env["PATH"] = f"{home.path}/bin:{home.env['PATH']}"
 
     def start(self, script, *flags, hydrad=("hydrad",), **options):

@@ -7,6 +7,7 @@ import pytest
 from hydrad.agents import AGENTS
 from hydrad.agents.gemini.launch import SYNTAX
 from hydrad.errors import CannotGovern
+from tests.rig.fakes import fake_client
 from tests.rig.home import put
 
 # Each leaves its arguments, and the files that its hooks are in.
@@ -21,7 +22,7 @@ def clients(home):
     for name, keep in CLIENTS.items():
         script = f'[ "$1" = --version ] && exec echo "${{VERSION-9.0.0}}"\n{keep}; echo "$*" > ran'
         script += '; echo "$NODE_OPTIONS" > node'
-        put(home.path / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
+        fake_client(home.path / "bin" / name, f"#!/bin/sh\n{script}\n")
     home.env["PATH"] = f"{home.path}/bin:{home.env['PATH']}"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from hydrad.agents.claude_code.arguments import options_in
 from hydrad.agents.codex.arguments import subcommand_in
+from tests.rig.fakes import fake_client
 from tests.rig.home import eventually, put
 
 # Asked about its hooks, it hangs. Started for real, it leaves its arguments.
@@ -20,7 +21,7 @@ esac
 
 @pytest.fixture
 def codex(home):
-    put(home.path / "bin/codex", CODEX).chmod(0o755)
+    fake_client(home.path / "bin/codex", CODEX)
     home.env["PATH"] = f"{home.path}/bin:{home.env['PATH']}"
 
 

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from tests.rig.fakes import fake_client
 from tests.rig.home import eventually, put
 
 
@@ -91,9 +92,7 @@ def test_a_terminal_passes_through_and_ctrl_c_arrives_once(home):
 @pytest.fixture
 def fake_claude(home):
     """It would leave a mark, and calls no hook."""
-    path = put(home.path / "bin/claude", "#!/bin/sh\ntouch ran\n")
-    path.chmod(0o755)
-    return path
+    return fake_client(home.path / "bin/claude", "#!/bin/sh\ntouch ran\n")
 
 
 @pytest.mark.parametrize(

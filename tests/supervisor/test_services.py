@@ -10,6 +10,7 @@ import pytest
 from hydrad.agents import AGENTS
 from hydrad.agents.services import service_running
 from hydrad.system.processes import process_of
+from tests.rig.fakes import fake_client
 from tests.rig.home import eventually, put
 
 # Starts the service, which runs `job` as a shell script once that exists.
@@ -35,7 +36,7 @@ PAST_THE_SHIMS = "setsid ./claude daemon run > /dev/null 2>&1 & until [ -s servi
 
 @pytest.fixture(autouse=True)
 def client(home):
-    put(home.path / "bin/claude", CLAUDE).chmod(0o755)
+    fake_client(home.path / "bin/claude", CLAUDE)
     home.env["PATH"] = f"{home.path}/bin:{home.env['PATH']}"
     (home.path / "claude").symlink_to(os.path.realpath(sys.executable))
     put(home.path / "daemon", SERVICE)

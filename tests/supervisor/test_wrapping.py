@@ -2,10 +2,10 @@
 
 import json
 import shlex
-import sys
 
 import pytest
 
+from tests.rig.fakes import fake_client
 from tests.rig.home import put
 
 FIVE_STEPS = "step && step && step && step && step"
@@ -21,13 +21,6 @@ def run(home, *flags, script, **options):
     marks = home.path / "marks"
     tools = len(marks.read_text().split()) if marks.exists() else 0
     return done.returncode, tools, json.loads((home.path / "report").read_text()), done.stderr
-
-
-def named_like_codex(home):
-    """A client that cannot be reached through its environment."""
-    (path := home.path / "codex").symlink_to(sys.executable)
-    put(home.path / "exec", "import time; time.sleep(30)")
-    return path
 
 
 @pytest.mark.parametrize("way", ["", "nice ", f"{CLEAN} "])
@@ -79,7 +72,9 @@ def test_an_agent_that_a_shim_refuses_ends_the_run_whatever_the_script_says(home
 
 
 def test_an_agent_that_slips_past_the_shims_is_found_and_ended(home):
-    status, _, _, said = run(home, "--max-calls", 9, script=f"{named_like_codex(home)} exec & wait")
+    codex = fake_client(home.path / "codex")  # a client that no variable can give hooks
+    put(home.path / "exec", "sleep 30")
+    status, _, _, said = run(home, "--max-calls", 9, script=f"{codex} exec & wait")
     assert (status, "Codex (process" in said) == (125, True)
 
 
@@ -114,8 +109,8 @@ def test_a_run_with_a_clean_environment_is_still_a_child(home, agent, flags):
 
 @pytest.mark.parametrize(("way", "status"), [("", 0), (f"{CLEAN} XDG_STATE_HOME=$HOME/other", 125)])
 def test_an_agent_in_a_run_that_is_no_part_of_ours_ends_ours(home, way, status):
-    (home.path / "claude").symlink_to(sys.executable)
-    put(home.path / "work", "import time; time.sleep(1)")
+    fake_client(home.path / "claude")
+    put(home.path / "work", "sleep 1")
     inner = "sh -c './claude work; hydrad record s m 1 --spend usd=1'"
     script = f"{way} hydrad run --max-calls 5 {inner}"
     ended, _, _, said = run(home, "--max-calls", 2, script=script)
@@ -127,7 +122,7 @@ def test_hooks_are_ended_after_the_agents_that_wait_for_them(home):
     waits += "signal.sigwait([15]); time.sleep(float(sys.argv[1])); print(sys.argv[0])"
     for name in "client", "hydrad-hook":
         put(home.path / name, waits)
-    run(home, script="exec > ended; python hydrad-hook 0 & python client 0.05 &")
+    run(home, script="exec > ended; python -IS hydrad-hook 0 & python client 0.05 &")
     assert (home.path / "ended").read_text().split() == ["client", "hydrad-hook"]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.json import Decoder
 
-from hydrad.agents.claude_code.arguments import HOOKS_OFF_FLAGS, options_in
+from hydrad.agents.claude_code.arguments import HOOKS_OFF_FLAGS, SYNTAX, options_in
 from hydrad.agents.claude_code.ask import ControlQuestion
 from hydrad.agents.claude_code.headless import Print
 from hydrad.agents.claude_code.hooks import run_hooks
@@ -17,7 +17,15 @@ from hydrad.agents.claude_code.settings import (
     own_files,
     setting,
 )
-from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, StillStarting
+from hydrad.agents.interface.launching import (
+    Floor,
+    Host,
+    Launch,
+    Launcher,
+    Needs,
+    Signature,
+    StillStarting,
+)
 from hydrad.errors import CannotGovern
 from hydrad.system import jsonl
 from hydrad.system.files import settings_in
@@ -38,7 +46,16 @@ class PluginLauncher(Launcher):
 
     programs = ("claude", "claude.exe")
     floor = GATE_FLOOR
-    chores = ("auth", "doctor", "install", "mcp", "plugin", "setup-token", "update", "--ripgrep")
+    packages = ("@anthropic-ai/claude-code",)
+    signature = Signature("--version", "(Claude Code)")
+    syntax = SYNTAX
+    task_options = ("-p", "--print")
+    chore_options = (*Launcher.chore_options, "--ripgrep")
+    # `mcp serve` calls a model only if its caller asks for a subagent, which a transcript shows.
+    chores = (
+        *"accept-program auth doctor import install kill logs mcp plugin plugins purge rm".split(),
+        *("setup-token", "stop", "update", "upgrade", "auto-mode config", "auto-mode defaults"),
+    )
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         options = options_in(argv[1:])

@@ -16,7 +16,7 @@ from hydrad.agents.interface.launching import (
     Launch,
     Launcher,
     Needs,
-    Origin,
+    Signature,
     StillStarting,
 )
 from hydrad.agents.shared.command_line import Arguments
@@ -26,6 +26,7 @@ from hydrad.system.files import settings_in
 HOOKS_FLOOR = Floor("Codex", "0.145.0", "lacks hooks that a budget needs")
 INTERACTIVE_FLOOR = Floor("Codex", "0.156.0", "cannot be kept in this process tree")
 
+_WITH_A_TASK = "exec", "e", "review"
 _INTERACTIVE = None, "resume", "fork", "agents"
 _SETTING_FLAGS = "--config", "--enable", "--disable"
 _HOOK_OPTIONS = "--agent codex --via run"
@@ -35,19 +36,26 @@ _TRUST_ALL = "--dangerously-bypass-hook-trust"
 class ConfigLauncher(Launcher):
     programs = ("codex", "codex.js")
     floor = INTERACTIVE_FLOOR
-    chores = ("completion", "doctor", "features", "help", "login", "logout", "mcp", "sandbox")
+    packages = ("@openai/codex",)
+    signature = Signature("--version", "codex-cli")
+    syntax = SYNTAX
+    servers = ("app-server", "exec-server")
+    chore_options = ("--help", "-h", "--version", "-V")
+    chores = (
+        *"archive completion debug delete doctor execpolicy features git-credential help".split(),
+        *"login logout mcp migrate-nfs-db migrate-rollouts plugin sandbox unarchive".split(),
+        *("update", "exec help"),
+    )
 
     def resume_command(self, session: str) -> Sequence[str]:
         return "codex", "resume", session
 
-    def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, origin: Origin) -> bool:
-        """Return whether a running Codex has our hooks, or is only a helper.
+    def has_task(self, argv: Sequence[str]) -> bool:
+        return self.does_work(argv) and subcommand_in(argv[1:]) in _WITH_A_TASK
 
-        Codex starts copies of itself with no subcommand, for its sandbox and its patches.
-        """
-        is_helper = origin is not Origin.ELSEWHERE and subcommand_in(argv[1:]) is None
+    def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, is_launched: bool) -> bool:
         has_hooks = any(word.startswith("hooks.") and _HOOK_OPTIONS in word for word in argv)
-        return is_helper or (has_hooks and Needs.inherited(host.environ).gate)
+        return has_hooks and Needs.inherited(host.environ).gate
 
     def headless(self, argv: Sequence[str]) -> Exec:
         return Exec(argv)

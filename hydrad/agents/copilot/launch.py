@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from hydrad.agents.copilot.arguments import SYNTAX
 from hydrad.agents.copilot.headless import Prompt
 from hydrad.agents.copilot.hooks import Hooks, hooks_table
 from hydrad.agents.interface.launching import (
@@ -14,8 +15,9 @@ from hydrad.agents.interface.launching import (
     Launch,
     Launcher,
     Needs,
-    Origin,
+    Signature,
 )
+from hydrad.agents.shared.command_line import Arguments
 from hydrad.errors import CannotGovern
 from hydrad.system.files import settings_in
 
@@ -30,17 +32,17 @@ _PROJECT_SETTINGS = ".github/copilot/settings.json", ".github/copilot/settings.l
 class PluginLauncher(Launcher):
     programs = ("copilot",)
     floor = FLOOR
-    chores = ("--binary-version",)  # which it asks of itself as it starts
+    packages = ("@github/copilot",)
+    signature = Signature("--version", "GitHub Copilot CLI")
+    syntax = SYNTAX
+    servers = ("--acp", "--headless", "--server")
+    task_options = ("--prompt",)
+    chore_options = (*Launcher.chore_options, "--binary-version")  # which it asks of itself
 
-    def does_work(self, argv: Sequence[str]) -> bool:
-        """Return whether a command may call a model.
-
-        A prompt always follows a flag, so most subcommands do not. That also rules out AWS's
-        `copilot`, which has only subcommands.
-        """
+    def is_chore(self, argv: Sequence[str], given: Arguments) -> bool:
+        """Take most subcommands for chores, as a prompt always follows a flag."""
         first = "".join(argv[1:2])
-        is_chore = first[:1] not in ("", "-") and first not in _WORKING_SUBCOMMANDS
-        return not is_chore and super().does_work(argv)
+        return first[:1] not in ("", "-") and first not in _WORKING_SUBCOMMANDS
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         flags = {word.partition("=")[0] for word in argv[1:]}
@@ -67,9 +69,8 @@ class PluginLauncher(Launcher):
     def resume_command(self, session: str) -> Sequence[str]:
         return "copilot", f"--resume={session}"
 
-    def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, origin: Origin) -> bool:
-        is_helper = origin is Origin.LAUNCHED and not {"-p", "--prompt"}.intersection(argv)
-        return is_helper or (any(map(_is_our_plugin, argv)) and Needs.inherited(host.environ).gate)
+    def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, is_launched: bool) -> bool:
+        return any(map(_is_our_plugin, argv)) and Needs.inherited(host.environ).gate
 
 
 def _is_our_plugin(word: str) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hydrad.agents.gemini.hooks import run_hooks
 from hydrad.agents.gemini.settings import loaded_environment, settings_files, switch_against_hooks
-from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, Signature
 from hydrad.agents.shared import gemini_family
 from hydrad.agents.shared.command_line import Arguments
 from hydrad.agents.shared.env_files import Environment
@@ -48,7 +48,16 @@ class Task(OneTask):
 class PreloadLauncher(Launcher):
     programs = ("gemini", "gemini.js")
     floor = FLOOR
-    chores = ("extensions", "hooks", "mcp", "skills", "-l", "--list-extensions", "--list-sessions")
+    packages = ("@google/gemini-cli",)
+    signature = Signature("--help", "Gemini CLI")
+    syntax = SYNTAX
+    servers = ("--acp", "--experimental-acp")
+    task_options = ("prompt",)
+    chore_options = (
+        *("help", "h", "version", "v", "delete-session"),
+        *("l", "list-extensions", "list-models", "list-sessions"),
+    )
+    chores = tuple("extension extensions gemma hook hooks mcp models skill skills".split())
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         given = SYNTAX.parse(argv[1:])

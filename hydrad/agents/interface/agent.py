@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,8 +51,14 @@ class Agent:
     @property
     def root(self) -> Path:
         """Return the folder that the daemon watches for this agent's sessions."""
-        is_moved = self.root_variable and os.environ.get(self.root_variable)
-        return self.layout.root(paths.home_of(self.root_variable, "") if is_moved else self.home)
+        return self.root_for(os.environ).absolute()
+
+    def root_for(self, environ: Mapping[str, str]) -> Path:
+        """Return the folder in which a client with this environment keeps its sessions."""
+        home = paths.folder_in(environ, self.home_variable, self.home_default) / self.home_inside
+        if self.root_variable and environ.get(self.root_variable):
+            home = paths.folder_in(environ, self.root_variable, "")
+        return self.layout.root(home, environ)
 
     def identity_in(self, path: str, who: Identity) -> Identity:
         """Return who owns the file of the session `who`. A subagent may write into its parent's."""

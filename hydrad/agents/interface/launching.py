@@ -3,10 +3,11 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
+from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
 from hydrad.agents.interface.headless import Headless
+from hydrad.agents.shared.command_line import Arguments, Syntax
 from hydrad.budget.limits import LIMITS
 from hydrad.errors import CannotGovern
 from hydrad.hook import is_budgeted
@@ -91,24 +92,30 @@ class Needs(NamedTuple):
         return {FLAGS: " ".join(self.flags)} if self.hooks else {}
 
 
-class Origin(Enum):
-    """How a client that is found running came to be started."""
-
-    LAUNCHED = auto()  # hydrad started it, or started the process that restarted itself as this
-    DESCENDED = auto()  # from another process of the same client
-    ELSEWHERE = auto()
-
-
 class Launch(NamedTuple):
     argv: Sequence[str]
     env: Mapping[str, str] = {}
     can_stop: bool = True  # a hook can end its turn, so it gets a moment to exit by itself
 
 
+class Signature(NamedTuple):
+    """How a client that is in no npm package, or is behind a wrapper, shows what it is."""
+
+    flag: str
+    text: str  # which it prints for that flag
+
+
 class Launcher(ABC):
     programs: tuple[str, ...]  # the names that its client goes by, the usual one first
     floor: "Floor"  # the oldest release that can be held to every limit
-    chores: tuple[str, ...] = ()  # subcommands that call no model
+    packages: tuple[str, ...] = ()  # its names on npm, less any suffix such as `-linux-x64`
+    signature: Signature
+    syntax = Syntax()
+    # Options are named as `syntax` names them.
+    task_options: tuple[str, ...] = ()  # these give it a task to do with no person present
+    chore_options: tuple[str, ...] = ("--help", "-h", "--version", "-v")  # it prints, and exits
+    chores: tuple[str, ...] = ()  # subcommands that call no model, such as `agent list`
+    servers: tuple[str, ...] = ()  # words with which one process works in any number of folders
 
     @abstractmethod
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
@@ -124,18 +131,30 @@ class Launcher(ABC):
 
     def does_work(self, argv: Sequence[str]) -> bool:
         """Return whether a command may call a model, unlike `--help` or a login."""
-        return not {*argv[1:2]} & {"--version", "-v", "-V", "--help", "-h", *self.chores}
+        given = self.syntax.parse(list(takewhile("--".__ne__, argv[1:])))
+        if any(map(given.switch, self.chore_options)):
+            return False
+        return given.has(*self.task_options) or not self.is_chore(argv, given)
+
+    def is_chore(self, argv: Sequence[str], given: Arguments) -> bool:
+        """Return whether a command's subcommand is one that calls no model."""
+        return any(" ".join(given.operands[:words]) in self.chores for words in (1, 2))
+
+    def has_task(self, argv: Sequence[str]) -> bool:
+        """Return whether a command is certain to call a model, with no person to start it off."""
+        return self.does_work(argv) and self.syntax.parse(argv[1:]).has(*self.task_options)
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
         """Return variables that give the client our hooks, whatever starts it. Runs no program."""
         return {}
 
-    def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, origin: Origin) -> bool:
+    def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, is_launched: bool) -> bool:
         """Return whether a running client has our hooks. `host` holds that client's environment.
 
-        May raise CannotGovern, to say why it does not.
+        `is_launched` means that hydrad started it, or started the process that restarted itself as
+        this one. May raise CannotGovern, to say why it has no hooks.
         """
-        if origin is Origin.LAUNCHED:
+        if is_launched:
             return True
         if not (names := self.inherited(needs, host)) or not Needs.inherited(host.environ).gate:
             return False

@@ -1,7 +1,7 @@
 """Where an agent keeps its sessions, and what their rows say."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -64,7 +64,7 @@ class Layout(ABC):
 
     variables: tuple[str, ...] = ()  # those that say where its files and settings are
 
-    def root(self, home: Path) -> Path:
+    def root(self, home: Path, environ: Mapping[str, str]) -> Path:
         """Return the folder that holds the agent's files."""
         return home / self.folder
 

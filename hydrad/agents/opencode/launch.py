@@ -12,6 +12,7 @@ from hydrad.agents.interface.launching import (
     Launch,
     Launcher,
     Needs,
+    Signature,
     StillStarting,
 )
 from hydrad.agents.opencode.catalogue import EXTRA_FOLDER, user_settings
@@ -34,9 +35,14 @@ _FILE = "hydrad.js"
 class PluginLauncher(Launcher):
     programs = ("opencode", "opencode.exe")
     floor = FLOOR
-    chores = tuple(
-        "auth completion db debug export import mcp models plug plugin providers session stats "
-        "uninstall upgrade".split()
+    packages = ("opencode-ai", "opencode")
+    signature = Signature("--help", "opencode run")
+    syntax = SYNTAX
+    servers = ("acp", "serve", "web")
+    chore_options = ("help", "h", "version", "v")
+    chores = (
+        *"auth completion db debug export import mcp models plug plugin providers".split(),
+        *("session", "stats", "uninstall", "upgrade", "agent list"),
     )
 
     def __init__(self) -> None:
@@ -57,6 +63,9 @@ class PluginLauncher(Launcher):
                 _prove_it_loads(argv[0], env, host)
             self._proven.add(setup)
         return Launch(argv, env)
+
+    def has_task(self, argv: Sequence[str]) -> bool:
+        return self.does_work(argv) and SYNTAX.parse(argv[1:]).operands[:1] == ["run"]
 
     def resume_command(self, session: str) -> Sequence[str]:
         return "opencode", "--session", session

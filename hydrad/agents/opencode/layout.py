@@ -55,8 +55,8 @@ class EventLog(Database):
     def old_release(self, version: str) -> str:
         return f"OpenCode {version}, which logged no events" if FLOOR.complaint(version) else ""
 
-    def root(self, home: Path) -> Path:
-        return database_path(os.environ).parent
+    def root(self, home: Path, environ: Mapping[str, str]) -> Path:
+        return database_path(environ).parent
 
 
 def database_path(environment: Mapping[str, str]) -> Path:

@@ -3,10 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydrad.agents.interface.launching import LAUNCHED, Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import (
+    LAUNCHED,
+    Floor,
+    Host,
+    Launch,
+    Launcher,
+    Needs,
+    Signature,
+)
 from hydrad.agents.pi.arguments import SYNTAX
 from hydrad.agents.pi.headless import Print
 from hydrad.agents.shared import plugins
+from hydrad.agents.shared.command_line import Arguments
 from hydrad.errors import CannotGovern
 
 FLOOR = Floor("pi", "0.81.0", "leaves the cost of its compactions out")
@@ -18,15 +27,18 @@ _FILE = "hydrad.js"
 class ExtensionLauncher(Launcher):
     programs = ("pi",)
     floor = FLOOR
+    packages = ("@earendil-works/pi-coding-agent", "@mariozechner/pi-coding-agent")
+    signature = Signature("--help", "AI coding assistant")
+    syntax = SYNTAX
+    task_options = ("--print", "--mode")
+    chore_options = (*Launcher.chore_options, "--export", "--list-models")
     chores = ("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update")
 
-    def does_work(self, argv: Sequence[str]) -> bool:
-        """Return True always: a running pi hides its arguments, so a chore looks like a task."""
-        return True
+    def is_chore(self, argv: Sequence[str], given: Arguments) -> bool:
+        """Look at the first word only: anywhere else, a plain word is a prompt."""
+        return "".join(argv[1:2]) in self.chores
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
-        if not super().does_work(argv):
-            return Launch(argv)
         program, *words = argv
         given = SYNTAX.parse(words)
         if needs.gate:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -42,8 +42,12 @@ class SessionFiles(Lines):
     folder = "sessions"
     variables = (_MOVED_TO,)
 
-    def root(self, home: Path) -> Path:
-        return paths.home_of(_MOVED_TO, "") if os.environ.get(_MOVED_TO) else home / self.folder
+    def root(self, home: Path, environ: Mapping[str, str]) -> Path:
+        return (
+            paths.folder_in(environ, _MOVED_TO, "")
+            if environ.get(_MOVED_TO)
+            else home / self.folder
+        )
 
     def settings_files(self, home: Path) -> list[Path]:
         return [home / "settings.json"]

@@ -1,10 +1,11 @@
 """Adding hydrad's hooks to one invocation of Qwen Code, as the weakest layer of its settings."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs
+from hydrad.agents.interface.launching import Floor, Host, Launch, Launcher, Needs, Signature
 from hydrad.agents.qwen.hooks import Hooks, run_hooks
 from hydrad.agents.qwen.settings import (
     DEFAULTS_VARIABLE,
@@ -59,7 +60,15 @@ class Task(OneTask):
 class DefaultsLauncher(Launcher):
     programs = ("qwen",)
     floor = FLOOR
-    chores = ("auth", "extensions", "hooks", "mcp", "update", "-l", "--list-extensions")
+    packages = ("@qwen-code/qwen-code",)
+    signature = Signature("--help", "Qwen Code")
+    syntax = SYNTAX
+    servers = ("--acp", "--experimental-acp", "serve")
+    task_options = ("prompt",)
+    chore_options = ("help", "h", "version", "v", "l", "list-extensions")
+    chores = tuple(
+        "auth backup board daemon extensions hooks mcp memory sandbox sessions update".split()
+    )
 
     def launch(self, argv: Sequence[str], needs: Needs, host: Host) -> Launch:
         given = SYNTAX.parse(argv[1:])
@@ -78,6 +87,12 @@ class DefaultsLauncher(Launcher):
             # It gives up that renderer if Node has options, such as a run sets for another client.
             env[node_options.VARIABLE] = host.environ.get(node_options.VARIABLE, "")
         return Launch(argv, env, Hooks.can_stop)
+
+    def has_task(self, argv: Sequence[str]) -> bool:
+        """Count an operand as a task too, unless it could be the name of a subcommand."""
+        first = "".join(SYNTAX.parse(argv[1:]).operands[:1])
+        is_prompt = not re.fullmatch("[a-z-]*", first)
+        return super().has_task(argv) or (is_prompt and self.does_work(argv))
 
     def headless(self, argv: Sequence[str]) -> Task:
         return Task(argv[0], SYNTAX.parse(argv[1:]))

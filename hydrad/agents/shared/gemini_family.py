@@ -131,7 +131,7 @@ def check_version(floor: Floor, program: str, host: Host) -> None:
     """
     for folder in Path(program).resolve().parents[:2]:
         package = settings_in(f"{folder}/package.json")
-        if package.get("name") in _PACKAGES:
+        if package.get("name") in _PACKAGES and "version" in package:
             if complaint := floor.complaint(str(package.get("version"))):
                 raise CannotGovern(complaint)
             return

@@ -63,6 +63,7 @@ class RunRequests:
         opened = self._runs.require(request["run"], clock.now())
         if opened.supervised:
             raise Refused("conflict", "`hydrad run` ends that run itself; ask it to, with run.stop")
+        await self._daemon.unhooked.settle(opened)
         await self._daemon.reader.catch_up_run(opened)
         opened = self._runs.require(opened.run.id, now := clock.now())
         if (status := request.get("status")) is not None:

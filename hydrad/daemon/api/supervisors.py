@@ -107,6 +107,7 @@ class Supervisor:
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(show_life)
+            await self._daemon.unhooked.settle(opened)
             await self._daemon.reader.catch_up_run(opened)
             tasks.cancel_scope.cancel()
 

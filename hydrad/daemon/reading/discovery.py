@@ -135,6 +135,18 @@ class Discovery:
         for folder, agent in folders.items():
             await self._scan(agent, folder, set(), Folders())
 
+    async def look_in(self, agent: Agent, root: str, since: float) -> list[Stream]:
+        """Follow the files below any folder that were written since then, and return them."""
+        source, found, pause_at = source_for(agent.layout), [], time.monotonic() + SLICE
+        for path, status in source.discover(root, Folders()):
+            if status.st_mtime >= since or not source.many_files:
+                self._consider(agent, path, status)
+                found.append(path)
+            if time.monotonic() > pause_at:
+                await anyio.lowlevel.checkpoint()
+                pause_at = time.monotonic() + SLICE
+        return [stream for path in found if (stream := self._streams.by_path.get(path))]
+
     def _take_hint(self, path: str) -> None:
         streams = self._streams.by_path
         if stream := streams.get(path):

@@ -115,6 +115,10 @@ class Liveness:
                 self._learn_flags(tracked, client.process, now)
             self._sessions.save(tracked)
 
+    def knows(self, process: Process) -> bool:
+        """Tell whether a process says which its sessions are, by hooks or by a process file."""
+        return process in self._users or any(x.process == process for _, x in self._files.values())
+
     def take_gone(self) -> Gone | None:
         """Return a session whose process has ended. Read its last rows, and then call `end`."""
         while self._gone:

@@ -7,7 +7,6 @@ from hydrad.budget.limits import REPEATS
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
-from hydrad.daemon.runs.unhooked import Unhooked
 from hydrad.daemon.saving.changes import Changes
 from hydrad.daemon.sessions.sessions import News, Sessions
 from hydrad.daemon.sessions.tracked import Tracked
@@ -23,7 +22,6 @@ from hydrad.system.times import Now, to_seconds
 class Audit:
     def __init__(self, runs: Runs, roster: Roster, sessions: Sessions, changes: Changes) -> None:
         self._runs, self._roster, self._sessions, self._changes = runs, roster, sessions, changes
-        self._unhooked = Unhooked(runs)
 
     def summarise(self, news: News) -> None:
         """Keep each run's summary up with the records of its sessions."""
@@ -85,8 +83,6 @@ class Audit:
     def _check_transcript(self, tracked: Tracked, now: Now) -> None:
         """Compare a transcript with the hooks, to catch work that no hook has reported."""
         session = tracked.session
-        if escaped := self._unhooked.run_escaped_by(tracked, now):
-            self.stop_for_fault(escaped, "ungoverned", now)
         if (opened := self._roster.current(session)) is None:
             return
         run = opened.run

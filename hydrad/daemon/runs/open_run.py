@@ -46,7 +46,6 @@ class OpenRun:
     alive_at: float  # when its processes were last known to be there, on the wall clock
     supervised: bool = False  # then its supervisor keeps the deadline, and says when it has ended
     supervisor: Process | None = None  # None if it cannot be seen from here
-    starter: Process | None = None  # of a run that has no supervisor
     folder: str | None = None  # its supervisor's temporary one
     listeners: set[Listener] = field(default_factory=set)
     activities: dict[str, ActivityName] = field(default_factory=dict)  # of its live sessions
@@ -120,7 +119,6 @@ class OpenRun:
             self.alive_at,
             self.supervised,
             self.supervisor,
-            self.starter,
             boot_id(),
             self.folder,
         )
@@ -139,13 +137,8 @@ class OpenRun:
         run = Run.from_record(stored.record, terms, progress, now.steady - elapsed)
         run.restore_members({row.session: _as(Member, row.state) for row in members})
         convert(run.record(now), RunRecord)  # checks the type of each field
-        supervisor, starter = (
-            process and process_from(process, stored.boot)
-            for process in (stored.supervisor, stored.starter)
-        )
-        return cls(
-            run, now.steady, stored.alive_at, stored.supervised, supervisor, starter, stored.folder
-        )
+        supervisor = stored.supervisor and process_from(stored.supervisor, stored.boot)
+        return cls(run, now.steady, stored.alive_at, stored.supervised, supervisor, stored.folder)
 
 
 def _as(kind: type[T], state: object) -> T:

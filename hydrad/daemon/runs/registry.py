@@ -1,5 +1,6 @@
 """The open runs: their starts, their place in the tree of runs, their deadlines and their ends."""
 
+import asyncio
 import heapq
 import os
 from collections.abc import Iterator, Mapping
@@ -33,7 +34,8 @@ MAX_RUNS = 10_000
 class Runs:
     def __init__(self, store: Store, changes: Changes, alarm: Alarm) -> None:
         self.ever_used = False
-        self.unsupervised: dict[OpenRun, None] = {}  # those that also need hooks; an ordered set
+        self.needing_hooks: dict[OpenRun, None] = {}  # an ordered set
+        self.some_need_hooks = asyncio.Event()
         self._store, self._changes, self._alarm = store, changes, alarm
         self._open: dict[str, OpenRun] = {}
         self._children: dict[str, dict[OpenRun, None]] = {}  # by a parent's id, open or not
@@ -106,7 +108,7 @@ class Runs:
         """Start a run for an orchestrator, which ends it by a request."""
         outer = None if request.get("parent") else self.around(pid)
         run = self._new_run(None, request, outer.id if outer else request.get("parent"), pid, now)
-        return self.add(OpenRun(run, now.steady, now.wall, starter=process_of(pid)), now)
+        return self.add(OpenRun(run, now.steady, now.wall), now)
 
     def start_supervised(self, facts: requests.RunFacts, pid: int, now: Now) -> OpenRun:
         run = self._new_run(facts["run"], facts, facts.get("parent"), pid, now)
@@ -127,8 +129,9 @@ class Runs:
             if above := self._open.get(parent):
                 run.put_below(above.run)
             run.follow_ancestors()
-        if run.needs_hooks and not opened.supervised:
-            self.unsupervised[opened] = None
+        if run.needs_hooks:
+            self.needing_hooks[opened] = None
+            self.some_need_hooks.set()
         if opened.supervisor:
             self._by_supervisor[opened.supervisor] = opened
         if run.summary.name:
@@ -147,6 +150,8 @@ class Runs:
         opened.note_supervisor(process_of(pid), facts.get("folder"), now)
         if opened.supervisor:
             self._by_supervisor[opened.supervisor] = opened
+        if facts.get("wraps"):
+            opened.run.note_wrapping()
         if opened.run.relaunch(facts.get("leg", 0)):
             opened.note_members(*opened.run.members)
         self.changed(opened, now)
@@ -209,7 +214,9 @@ class Runs:
         _discard(self._children, run.terms.parent, opened)
         _discard(self._named, run.summary.name, run.id)
         self._open.pop(run.id, None)
-        self.unsupervised.pop(opened, None)
+        self.needing_hooks.pop(opened, None)
+        if not self.needing_hooks:
+            self.some_need_hooks.clear()
         if opened.supervisor:
             self._by_supervisor.pop(opened.supervisor, None)
         if above:

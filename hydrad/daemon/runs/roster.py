@@ -1,5 +1,6 @@
 """Who is in which run: the memberships, and paying each charge to the run that covers it."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import astuple, replace
@@ -21,6 +22,8 @@ class Roster:
     def __init__(self, store: Store, runs: Runs, directory: Directory, book: ChargeBook) -> None:
         self._store, self._runs, self._directory, self._book = store, runs, directory, book
         self._by_session: dict[str, Sequence[Membership]] = {}  # a cache of the store's
+        self._uncovered: dict[str, float] = {}
+        self.has_uncovered = asyncio.Event()
 
     def covering(self, lineage: Iterable[str], at: float) -> Membership | None:
         return covering(map(self._of_session, lineage), at)
@@ -83,6 +86,8 @@ class Roster:
         charged: dict[OpenRun, None] = {}
         for gain in gains:
             membership = self.covering(gain.lineage, gain.at)
+            if membership is None:
+                self._note_uncovered(gain)
             if membership is None or (opened := self._runs.nearest_open(membership.run)) is None:
                 continue
             run, amount = opened.run, gain.amount
@@ -101,6 +106,12 @@ class Roster:
             charged[opened] = None
         for opened in charged:
             self._runs.changed(opened, now)
+
+    def take_uncovered(self) -> dict[str, float]:
+        """Return the sessions that have had a response in no run since the last call, and when."""
+        uncovered, self._uncovered = self._uncovered, {}
+        self.has_uncovered.clear()
+        return uncovered
 
     def recount(self, opened: OpenRun, until: float, now: Now) -> None:
         """Prepare a run for its charges up to `until` to be read again, as the store lost some."""
@@ -138,6 +149,13 @@ class Roster:
         for memberships in self._by_session.values():
             for membership in memberships:
                 self._store.put(MEMBERSHIPS, StoredMembership(*astuple(membership)))
+
+    def _note_uncovered(self, gain: Gain) -> None:
+        """Keep a response that is in no run, if it may be that of a run's agent with no hooks."""
+        if self._runs.needing_hooks and gain.charge.kind == "response":
+            session = gain.lineage[0]
+            self._uncovered[session] = max(gain.at, self._uncovered.get(session, 0))
+            self.has_uncovered.set()
 
     def _recorded_in(self, membership: Membership) -> list[Gain]:
         """Return the charges that a membership covers.

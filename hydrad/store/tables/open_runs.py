@@ -43,8 +43,7 @@ class StoredRun(Struct, gc=False):
     alive_at: float  # when it was last known to be; the heartbeat may know of a later time
     supervised: bool = False
     supervisor: tuple[int, int] | None = None  # its pid and its start
-    starter: tuple[int, int] | None = None  # of a run that has no supervisor
-    boot: str | None = None  # of the machine, which those two belong to
+    boot: str | None = None  # of the machine, which that process belongs to
     folder: str | None = None  # its supervisor's temporary one
 
 
