@@ -10,6 +10,8 @@ from typing import Protocol
 
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Reader
+from hydrad.protocol.signs import WITHOUT, Sign
+from hydrad.sessions.session import Session
 from hydrad.system.files import as_text, head, tail
 from hydrad.system.health import Problem
 
@@ -50,6 +52,37 @@ def problems(files: Sequence[OpenFile]) -> list[Problem]:
     for release, path in examples.items():
         found.append(Problem("old_client", describe(as_text(path), release)))
     return found
+
+
+def changed_clients(sessions: Iterable[tuple[Agent, Session]]) -> list[Problem]:
+    """Return a problem for each agent in whose sessions the hooks and the rows disagree."""
+    found: dict[Agent, Problem] = {}
+    for agent, session in sessions:
+        check = session.crosscheck
+        reports_steps = agent.dialect is not None and agent.dialect.reports_steps
+        missing = check.missing_from_file() + check.missing_from_hooks(reports_steps)
+        if missing and agent not in found:
+            message = f"in session {session.id}, {lack_of(missing[0], agent, session)}"
+            found[agent] = Problem("format_changed", message)
+    return list(found.values())
+
+
+def lack_of(sign: Sign, agent: Agent, session: Session) -> str:
+    """Say what a session's client has not shown, with its version and the last one tested."""
+    version = session.evidence.version or (session.path and version_in(session.path))
+    client = f"{agent.title} {version}" if version else agent.title
+    return f"{client} {WITHOUT[sign]}{_last_tested(agent)}"
+
+
+def unreadable_hook(agent: Agent) -> str:
+    return (
+        f"{agent.title} sent a hook that was over 64 MiB or not understood, so it could not be "
+        f"charged{_last_tested(agent)}"
+    )
+
+
+def _last_tested(agent: Agent) -> str:
+    return f" (the last release tested is {agent.support.tested})" if agent.support else ""
 
 
 def unknown_release(agent: Agent, path: str) -> str:

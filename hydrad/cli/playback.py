@@ -27,7 +27,7 @@ from hydrad.protocol import Message, display
 from hydrad.protocol.hooks import Identity
 from hydrad.protocol.records import NEEDS_A_PERSON
 from hydrad.sessions.lifecycle import Life, Phase
-from hydrad.sessions.observations import About, Stated
+from hydrad.sessions.observations import About, Stated, moves_no_figure
 from hydrad.sessions.pipeline import Pipeline
 from hydrad.sessions.session import Session
 from hydrad.sources import source_for
@@ -157,7 +157,7 @@ class _Replay:
             if type(about) is Stated and session.side_calls:
                 for charge in itertools.chain(*self._family.settle(session, self._path)):
                     self._record(session, charge)
-            if session.pct is None:
+            if session.pct is None or moves_no_figure(observations):
                 continue
             if as_json:
                 event: Message = session.record()  # type: ignore[assignment]

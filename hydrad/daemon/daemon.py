@@ -263,7 +263,13 @@ class Daemon:
     def _health(self, now: Now) -> HealthRecord:
         engine, health = self.engine, self.engine.health
         streams = list(engine.streams)
-        problems = health.problems + formats.problems(streams)
+        sessions = (
+            (stream.agent, tracked.session)
+            for stream in streams
+            if not (stream.reader.old_release or formats.is_unreadable(stream.reader))
+            for tracked in stream.sessions.values()
+        )
+        problems = health.problems + formats.problems(streams) + formats.changed_clients(sessions)
         runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
         return {
             "ok": not problems,

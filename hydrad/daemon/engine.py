@@ -100,7 +100,7 @@ class Engine:
         self.sessions.configure(settings.idle_timeout, settings.stall_after)
 
         self.roster = Roster(store, self.runs, self.directory, self.book)
-        self.audit = Audit(self.runs, self.roster, self.sessions, self.changes)
+        self.audit = Audit(self.runs, self.roster, self.sessions, self.directory, self.changes)
         self.lost_runs = LostRuns(self.runs, self.roster)
 
     def process(
@@ -120,6 +120,7 @@ class Engine:
         for row in rows:
             tracked, written = row.tracked, row.written
             change = self.pipeline.observe(tracked.session, row.observations, written)
+            tracked.session.crosscheck.read(row.observations, written.text)
             for charge in change.charges or row.side_calls:
                 gains += self._record(tracked.session, charge)
             if change.called or change.models or change.quotas:

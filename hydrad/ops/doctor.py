@@ -26,7 +26,7 @@ INOTIFY_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 
 _NOTHING_TO_DO = "daemon", "check `hydrad status`; what was lost cannot be had back"
 _FIXES = {
-    "format_changed": ("transcripts", "use the tested release; these sessions are not counted"),
+    "format_changed": ("transcripts", "use the tested release, as these figures may be too low"),
     "old_client": ("transcripts", "update that client; docs/agents.md names the oldest releases"),
     **dict.fromkeys(("log_gap", "log_unreadable", "store_lost", "entry_lost"), _NOTHING_TO_DO),
 }

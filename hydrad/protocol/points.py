@@ -44,5 +44,16 @@ def is_near(session: Mapping[str, Any], point: str) -> bool:
     return bool(session["pct"] >= NEAR * int(point[:-1]))
 
 
+def could_reach(session: Mapping[str, Any], point: str, more_tokens: int) -> bool:
+    """Tell whether a session might reach a point with so many more tokens.
+
+    A mode can rise on its forecast alone, so any mode is in reach once half the room is gone.
+    """
+    window = session["window"] or 0
+    room = session.get("compacts_at") or window
+    level = room / 2 if point in _MODES else min(window * int(point[:-1]) / 100, NEAR * room)
+    return bool((session["used"] or 0) + more_tokens >= level) or is_near(session, point)
+
+
 def in_words(point: str) -> str:
     return f"mode {point}" if point in _MODES else point

@@ -173,6 +173,7 @@ class RunSummaryFields(TypedDict):
     handoffs: int
     max_handoffs: int
     handing_off: bool  # its agent is writing a note
+    cause: NotRequired[str | None]  # in words, where `stopped` names a fault
 
 
 class RunRecord(RunSummaryFields, _InFleet):

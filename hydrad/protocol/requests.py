@@ -131,6 +131,7 @@ class Finish(RunFacts):
 
     op: Literal["run.finish"]
     timed_out: bool
+    succeeded: NotRequired[bool]  # its command has exited with 0
     status: int | None  # None to get the latest record, and leave the run open
     why: NotRequired[PathText]
     interrupted: NotRequired[bool]  # by a signal to the supervisor

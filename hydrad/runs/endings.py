@@ -87,7 +87,7 @@ def ending_of(run: Mapping[str, Any]) -> Ending | None:
     elif reason == "stop_at":
         point = why_reached(run.get("pct"), run["stop_at"]) + _why_no_hand_off(run)
     else:
-        return ending
+        return ending._replace(words=run.get("cause") or ending.words)
     return ending._replace(words=ending.words.format(point=point))
 
 

@@ -9,14 +9,13 @@ from hydrad.context import Mode
 from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict, refusal
 from hydrad.protocol.points import has_reached
 from hydrad.protocol.records import Fault, SessionRecord, is_measured
-from hydrad.runs import advice, metering
+from hydrad.runs import advice
 from hydrad.runs.endings import why_over
 from hydrad.runs.member import Caller, Member, Work
+from hydrad.runs.metering import FileFacts
 from hydrad.runs.phases import Phase
 from hydrad.runs.run import Run
 from hydrad.system.times import Now
-
-UNHOOKED_STEPS = 3  # in a transcript, after which its hooks are taken to be off
 
 
 class SessionFacts(NamedTuple):
@@ -27,7 +26,7 @@ class SessionFacts(NamedTuple):
     main: SessionRecord | None = None  # of the main session in the same client
     is_runs_main: bool = True  # that one is the run's main session, or one of a script's
     hooks_report_steps: bool = True  # if not, steps are counted from the transcript
-    has_file: bool = True
+    file: FileFacts = FileFacts()
 
 
 def note_sender(
@@ -59,13 +58,15 @@ def decide(run: Run, event: HookEvent, caller: Caller, facts: SessionFacts, now:
         member.compare(facts.work)
     else:
         count_transcript(run, member, facts)
+    if event.kind is HookKind.STARTED:
+        member.note_start(facts.file.responses, now.wall)
     if event.kind is HookKind.TOOL_REQUESTED:
         if run.state.phase is Phase.WRITING_NOTE:
             return refusal(event.kind, "tools are off; reply with the hand-off note")
         if _admit_tool(run, member, event, caller):
             return ALLOW
     else:
-        _count_hook(run, member, event, caller, facts)
+        _count_hook(run, member, event, caller, facts, now)
     member.note_place_in_transcript(facts.work.steps)
     run.follow_ancestors()
     return _answer(run, member, event.kind, facts.own, now)
@@ -87,32 +88,21 @@ def count_transcript(run: Run, member: Member, facts: SessionFacts) -> None:
     _end_steps(run, member, gained)
     if gained.steps:
         _check_contexts(run, member, facts, is_due=facts.main is not None)
-        metering.stop_if_unmetered(run, member, facts.has_file)
 
 
-def check_hooks_fire(run: Run, member: Member, work: Work, written_at: float) -> None:
-    """Stop a run whose transcript goes on without hooks. Rows come late, so a few prove nothing."""
-    unhooked = work.steps - (member.compared or Work()).steps
-    if run.needs_hooks and unhooked >= UNHOOKED_STEPS and written_at > member.hooked_at + 1:
-        stop_chain(run, "ungoverned")
-
-
-def stop_chain(run: Run, why: Fault) -> None:
+def stop_chain(run: Run, why: Fault, cause: str | None = None) -> None:
     """Stop a run for a fault, and each run above it: what it cannot count, they cannot either."""
     for each in run.chain:
         if each.needs_hooks:
-            each.stop(why)
+            each.stop(why, cause)
 
 
 def check_context(run: Run, session: SessionRecord | None, is_due: bool = False) -> None:
-    """Apply `stop_at` between two steps. With `is_due`, an unknown context stops the run too."""
+    """Apply `stop_at` between two steps. With `is_due`, an unknown window stops the run too."""
     point = run.terms.stop_at
-    if point is None or run.state.is_handing_off:
+    if point is None or run.state.is_handing_off or session is None or not is_measured(session):
         return
-    if session is None or not is_measured(session):
-        if is_due:
-            run.stop("unmeasured")
-    elif session["window_source"] == "assumed":
+    if session["window_source"] == "assumed":
         if is_due or has_reached(session, point):
             run.stop("assumed")
     elif has_reached(session, point):
@@ -135,31 +125,30 @@ def _admit_tool(run: Run, member: Member, event: HookEvent, caller: Caller) -> b
 
 
 def _count_hook(
-    run: Run, member: Member, event: HookEvent, caller: Caller, facts: SessionFacts
+    run: Run, member: Member, event: HookEvent, caller: Caller, facts: SessionFacts, now: Now
 ) -> None:
     """Count any hook but the request for a tool."""
     kind = event.kind
+    run.charge({DEPTH: member.depth})
     if kind is HookKind.STEP_ENDED:
         if not member.is_repeat(event.digest, caller):
             _end_steps(run, member, Work(1, len(event.call_ids), event.output_bytes))
+            member.note_step_end(facts.file.responses, facts.file.responded_at, now.wall)
             member.remember(event.digest, caller)
-        # By its second step, a main session has shown all that it will of its context.
+        # By its second step, a main session has shown all that it will of its window.
         _check_contexts(run, member, facts, is_due=not event.depth and member.steps > 1)
-        metering.stop_if_unmetered(run, member, facts.has_file)
     elif kind is HookKind.TOOL_RETURNED and (event.output_bytes or event.malformed):
         if not member.is_repeat(event.digest, caller):
             run.charge({BYTES: event.output_bytes, CALLS: event.malformed})
+            member.note_output(event.output_bytes)
             member.remember(event.digest, caller)
     elif kind is HookKind.PROMPTED:
         _check_contexts(run, member, facts)
-    elif kind is HookKind.STARTED:
-        run.charge({DEPTH: member.depth})
     elif event.answered:
         if not member.is_repeat(event.digest, caller):
-            member.count_response()
+            member.note_answer()
             _close_step(run, member)
             member.remember(event.digest, caller)
-        metering.stop_if_unmetered(run, member, facts.has_file)
     elif kind in (HookKind.TURN_ENDED, HookKind.EXITED):
         _close_step(run, member)
 
@@ -176,8 +165,8 @@ def _end_steps(run: Run, member: Member, work: Work) -> None:
         steps = work.steps - 1  # and so was their step
     run.charge({BYTES: work.output_bytes, STEPS: max(steps, 0), CALLS: calls})
     run.count_note_steps(work.steps)
+    member.note_output(work.output_bytes)
     if work.steps:
-        member.count_response()
         _close_step(run, member, work.steps)
 
 

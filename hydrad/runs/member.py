@@ -43,10 +43,18 @@ class Member(Struct, gc=False):
     counted: list[CountedHook] = []  # the open step's calls, or else the last step's end
     compared: Work | None = None  # how much of its transcript has been compared with its hooks
     steps_before: int = 0  # in its transcript, when it was last between two steps
+    has_output: bool = False  # one of its tools has been seen to return some
+    empty_steps: int = 0  # that ended before that
+    started_at: float = 0.0  # in the run
+    responses_at_start: int = 0  # in its transcript
+    # How its transcript stood at the hook for its latest step's end, or else at its first hook.
+    step_ended_at: float = 0.0
+    responses: int = 0  # that it showed
+    late: int = 0  # steps that it did not show
     # Whether its responses show any usage.
     has_paid: bool = False  # the run has been charged tokens for it or for a subagent of it
-    has_new_tokens: bool = False  # the same, since its latest response was counted
-    free_responses: int = 0  # in a row
+    has_answered: bool = False
+    unpaid_answers: int = 0
     advised: list[str] = []  # the topics of the advice that it has had
 
     def note_hook(
@@ -54,10 +62,11 @@ class Member(Struct, gc=False):
     ) -> None:
         self.client, self.level, self.depth = client, level, depth
         self.stands_in, self.hooked_at = stands_in, at
+        self.step_ended_at = self.step_ended_at or at
 
     def rejoin(self) -> None:
         """Forget how far its transcript was compared: it has worked outside the run meanwhile."""
-        self.compared = None
+        self.compared, self.started_at, self.step_ended_at, self.late = None, 0.0, 0.0, 0
 
     def compare(self, work: Work) -> Work:
         """Return what its transcript has gained since the last call; nothing at the first."""
@@ -76,11 +85,41 @@ class Member(Struct, gc=False):
     def close_step(self, ended: int = 0) -> None:
         """Leave the open step, if there is one. `ended` is how many steps have run to their end."""
         self.steps += ended
+        if not self.has_output:
+            self.empty_steps += ended
         self.in_step, self.running_tools, self.spawning, self.counted = False, 0, 0, []
 
     def note_place_in_transcript(self, steps: int) -> None:
         if not self.in_step:
             self.steps_before = steps
+
+    def late_steps(self, responses: int, responded_at: float, and_one_more: bool = False) -> int:
+        """Return how many ended steps a transcript lacks, given its count and latest response.
+
+        A response that is dated after a step's end shows that all the earlier ones have come.
+        """
+        if responded_at >= self.step_ended_at > 0:
+            return 0
+        return max(self.late + and_one_more - max(responses - self.responses, 0), 0)
+
+    def note_step_end(self, responses: int, responded_at: float, at: float) -> None:
+        self.late = self.late_steps(responses, responded_at, and_one_more=True)
+        self.responses, self.step_ended_at = responses, at
+
+    def note_start(self, responses: int, at: float) -> None:
+        """Take the responses in its transcript for its history, which no step is waiting for."""
+        if not self.started_at:
+            self.started_at, self.responses_at_start, self.responses = at, responses, responses
+
+    def note_output(self, size: int) -> None:
+        self.has_output |= size > 0
+
+    def has_counted(self, digest: str, caller: Caller) -> bool:
+        """Tell whether `is_repeat` would be true, and note nothing."""
+        return any(
+            hook.digest == digest and hook.callers.get(caller.via) in (None, caller.invocation)
+            for hook in self.counted
+        )
 
     def is_repeat(self, digest: str, caller: Caller) -> bool:
         """Tell whether a hook has been counted: it is a retry, or from another registration.
@@ -110,12 +149,12 @@ class Member(Struct, gc=False):
         return first is not None and next(iter(first.callers)) != caller.via
 
     def note_tokens(self) -> None:
-        self.has_paid = self.has_new_tokens = True
+        self.has_paid = True
 
-    def count_response(self) -> None:
-        """Count one response, or several that were read together, as free or as paid."""
-        self.free_responses = 0 if self.has_new_tokens else self.free_responses + 1
-        self.has_new_tokens = False
+    def note_answer(self) -> None:
+        self.has_answered = True
+        if not self.has_paid:
+            self.unpaid_answers += 1
 
     def note_advice(self, topics: Iterable[str]) -> None:
         self.advised = [*dict.fromkeys([*self.advised, *topics])]

@@ -112,7 +112,10 @@ class Run(Struct, gc=False):
 
     # Its phases.
 
-    def stop(self, reason: Reason) -> None:
+    def stop(self, reason: Reason, cause: str | None = None) -> None:
+        """Stop it, unless it is stopping already. `cause` replaces the reason's usual words."""
+        if cause and self.state.phase is not Phase.STOPPING:
+            self.summary.note_cause(cause)
         self.state = self.state.after(Input.MUST_STOP, reason)
 
     def stop_at_context(self, pct: int) -> None:

@@ -22,7 +22,7 @@ def note_repeats(run: Run, repeats: int) -> None:
             each.stop(REPEATS.name)
 
 
-def repeats_that_matter(run: Run, looping_at: int) -> float:
+def repeats_that_matter(run: Run, looping_at: float) -> float:
     """Return the fewest repeats at which the run stops or gives advice."""
     fewest = min(each.allowance.limits.get(REPEATS.field, math.inf) for each in run.chain)
     return min(fewest, looping_at) if any(each.terms.advise for each in run.chain) else fewest

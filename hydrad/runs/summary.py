@@ -29,6 +29,7 @@ class RunSummary(Struct, gc=False):
     hooked: bool = False
     handoffs: int = 0
     max_handoffs: int = 0
+    cause: str | None = None  # of a fault that has stopped it
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "RunSummary":
@@ -49,6 +50,9 @@ class RunSummary(Struct, gc=False):
     def note_activities(self, activities: Collection[ActivityName]) -> None:
         """Show the most urgent of its sessions' activities. With none, the last one stays."""
         self.activity = next((x for x in _URGENT_FIRST if x in activities), self.activity)
+
+    def note_cause(self, cause: str) -> None:
+        self.cause = cause
 
     def note_denial(self) -> None:
         self.denied = True

@@ -1,5 +1,6 @@
 """What a reader can learn from one record, whatever the agent: numbers and ids, never text."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -86,6 +87,18 @@ class Spent(_Observation, frozen=True):
     stated_usd: float | None = None  # what the client says that it cost
 
 
+class Responding(_Observation, frozen=True):
+    """A response has begun, from a client that records its usage in a later row."""
+
+    time: str
+
+
+class Unmetered(_Observation, frozen=True):
+    """A response whose usage is missing, in whole or in part."""
+
+    time: str
+
+
 class Stated(_Observation, frozen=True):
     """The client's own running total, which takes in its subagents and its side calls."""
 
@@ -169,6 +182,8 @@ Observation = (
     | Level
     | Compaction
     | Spent
+    | Responding
+    | Unmetered
     | Stated
     | Copied
     | Steps
@@ -179,3 +194,9 @@ Observation = (
     | Quota
     | About
 )
+
+
+def moves_no_figure(row: Sequence[Observation]) -> bool:
+    """Tell whether a row only shows that there was a response."""
+    is_single = len(row) == 1 or (len(row) == 2 and type(row[0]) is About)
+    return is_single and type(row[-1]) in (Responding, Unmetered, Copied)

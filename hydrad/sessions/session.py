@@ -29,6 +29,7 @@ from hydrad.protocol.events import Reason
 from hydrad.protocol.records import Forecast, SessionRecord, WindowSource, is_measured, mode_risk
 from hydrad.sessions.activity import Activity
 from hydrad.sessions.clues import Named, Opening, Outgrown, Size
+from hydrad.sessions.crosscheck import CrossCheck
 from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.forecast import LINE, Forecaster
 from hydrad.sessions.observations import Compaction, Input, Levels, Output, Steps
@@ -96,6 +97,7 @@ class Session(Struct, gc=False, array_like=True):
     counted_until: str = ""  # in a file that is read again, the work up to here is counted already
     denied_at: str = ""  # when its client last refused a tool for want of permission
     last_tool: str | None = None  # the id of its latest tool call
+    crosscheck: CrossCheck = field(default_factory=CrossCheck)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Session":

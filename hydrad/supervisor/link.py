@@ -178,6 +178,7 @@ class Link:
             "op": "run.finish",
             **self._facts(),
             "timed_out": timed_out,
+            "succeeded": self._tree.exit_code == 0,
             "status": exit.status,
             "why": as_text(exit.why or "")[:4000],
             "interrupted": exit.cut_off is not None,

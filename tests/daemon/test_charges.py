@@ -133,16 +133,6 @@ def test_a_price_that_is_edited_while_the_daemon_is_down_is_applied(home):
     assert [home.session(name)["spend"]["usd"] for name in ("s", "loop")] == [10, 10]
 
 
-def test_a_restart_forgets_no_response_that_showed_no_usage(daemon):
-    run, stopped = daemon.client.run_start(max_cost=5)["run"], []
-    for _ in range(3):
-        answer(daemon, run, "PostToolBatch")
-        stopped.append(daemon.client.run_charge(run)["stopped"])
-        daemon.kill()
-        daemon.serve()
-    assert stopped == [None, None, "unmeasured"]
-
-
 def test_a_step_near_the_cap_waits_for_its_response(daemon):
     set_price(daemon, 1)
     run, path = daemon.client.run_start(max_cost=0.5)["run"], daemon.projects / "p/s.jsonl"

@@ -135,7 +135,7 @@ def test_a_copy_that_is_read_first_does_not_keep_a_response_from_its_run(world):
 def test_what_a_subagent_pays_shows_that_its_parents_answers_are_not_free(world):
     world.join("s", opened := world.start(1), 1)
     world.read("s/skill", "a", dated=2, second=2)
-    assert opened.run.members["s"].has_new_tokens
+    assert opened.run.members["s"].has_paid
 
 
 def test_a_clock_that_is_set_back_lets_no_response_escape(world):

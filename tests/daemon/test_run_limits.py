@@ -1,6 +1,5 @@
 """A run's limits, held by a real daemon through requests and hooks."""
 
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,12 +114,3 @@ def test_a_codex_subagent_is_not_charged_for_the_call_in_its_inherited_history(d
     )
     counters = daemon.client.run_charge(run)["counters"]
     assert pick(counters, "steps", "capability_calls", "value_bytes") == (1, 1, 4)
-
-
-def test_quick_steps_whose_transcript_is_late_do_not_pass_for_unmeasured(daemon):
-    run = daemon.client.run_start(max_tokens=10**6)["run"]
-    late = threading.Timer(1, append, [daemon.projects / "p/s.jsonl", call(20_000)])
-    assert [answer(daemon, run, "PostToolBatch") for _ in range(2)] == [{}, {}]
-    late.start()
-    assert answer(daemon, run, "PostToolBatch") == {}
-    late.join()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.hooks import answer
+from tests.rig.hooks import answer, send_step_end
 from tests.rig.transcripts import append, call
 
 
@@ -27,15 +27,18 @@ def test_stop_at_follows_the_main_session_through_clear_and_no_other(daemon):
     run = daemon.client.run_start(stop_at="emergency")["run"]
     other = {"session_id": "t", "transcript_path": f"{daemon.projects}/p/t.jsonl"}
     append(daemon.projects / "p/s.jsonl", call(20_000))
-    append(daemon.projects / "p/t.jsonl", call(170_000))
     answer(daemon, run, "SessionStart", source="startup")
     answer(daemon, run, "SessionStart", source="compact", **other)  # a nested claude
+    append(daemon.projects / "p/t.jsonl", call(170_000))
     assert answer(daemon, run, "PostToolBatch", **other) == {}
     answer(daemon, run, "SessionEnd", reason="clear")
+    append(daemon.projects / "p/t.jsonl", call(170_001))
     assert answer(daemon, run, "PostToolBatch", **other)["continue"] is False
 
 
 def test_stop_at_with_no_transcript_does_not_pass_for_governed(daemon):
-    run = daemon.client.run_start(stop_at="emergency")["run"]
-    assert [bool(answer(daemon, run, "PostToolBatch")) for _ in range(2)] == [False, True]
-    assert daemon.client.run_charge(run)["stopped"] == "unmeasured"
+    run, stopped = daemon.client.run_start(stop_at="emergency")["run"], []
+    for _ in range(2):
+        send_step_end(daemon, run, patience=1).lines.readline()
+        stopped.append(daemon.client.run_charge(run)["stopped"])
+    assert stopped == [None, "unmeasured"]

@@ -18,3 +18,13 @@ def answer(home, run, event, *args, **fields):
 
 def denied(reply):
     return reply.get("hookSpecificOutput", {}).get("permissionDecision") == "deny"
+
+
+def send_step_end(daemon, run, patience):
+    """Send a hook without waiting, and return the connection on which its answer will come."""
+    sent = json.dumps(payload(daemon, "PostToolBatch")).encode()
+    hook = daemon.connect()
+    hook.send({"op": "hook", "size": len(sent), "run": run, "patience": patience})
+    hook.send(sent + b"{}\n")
+    assert hook.lines.readline().startswith(b"?")
+    return hook

@@ -151,8 +151,8 @@ def test_a_transcript_is_charged_from_the_first_hook_on_and_no_call_twice():
         (context("critical"), ["stop_at", "stop_at"]),
         (context("normal", "assumed"), [None, "assumed"]),
         (context("critical", "assumed"), ["assumed", "assumed"]),
-        (SessionFacts(), [None, "unmeasured"]),
-        (context("normal", used=0, source="estimate"), [None, "unmeasured"]),
+        (SessionFacts(), [None, None]),
+        (context("normal", used=0, source="estimate"), [None, None]),
     ],
 )
 def test_stop_at_stops_or_says_why_it_cannot_by_the_second_step(facts, stopped):
@@ -162,54 +162,12 @@ def test_stop_at_stops_or_says_why_it_cannot_by_the_second_step(facts, stopped):
         assert run.state.reason == expected
 
 
-@pytest.mark.parametrize(
-    ("steps", "written_at", "stopped"), [(3, 9, "ungoverned"), (2, 9, None), (3, 0, None)]
-)
-def test_only_steps_long_after_the_last_hook_show_that_hooks_are_off(steps, written_at, stopped):
-    run = new_run(max_steps=99)
-    tell(run, HookKind.STARTED)
-    hooks.check_hooks_fire(run, run.members["main"], Work(steps), written_at)
-    assert run.state.reason == stopped
-
-
-def steps_until_unmeasured(totals, sessions="m" * 9, kind=STEP_END, **told):
-    """Each total is of a session's tokens when a step of it ends."""
-    run, paid = new_run(max_tokens=10**6), Counter()
-    for number, (tokens, session) in enumerate(zip(totals, sessions, strict=False), 1):
-        if tokens > paid[session]:
-            run.member(session).note_tokens()
-        paid[session] = tokens
-        tell(run, kind, session=session, **told)
-        if run.state.reason == "unmeasured":
-            return number
-    return None
-
-
-@pytest.mark.parametrize(
-    ("totals", "steps"),
-    [([0, 0, 0], 3), ([5, 5, 5, 5], 4), ([1, 2, 2, 2, 2], 5), ([0, 0, 3, 3, 3, 6, 6, 6], None)],
-)
-def test_three_responses_running_that_add_no_tokens_end_a_run_with_a_cap(totals, steps):
-    assert steps_until_unmeasured(totals) == steps
-    assert steps_until_unmeasured(totals, kind=TURN_END, answered=True) == steps
-    assert steps_until_unmeasured(totals, kind=TURN_END) is None  # errors, or interrupts
-    assert steps_until_unmeasured(totals, depth=1) == steps
-    helper = SessionFacts(has_file=False)
-    assert steps_until_unmeasured(totals, depth=1, facts=helper) is None
-
-
-def test_short_sessions_that_show_no_tokens_add_up_but_hurt_none_that_does():
-    assert steps_until_unmeasured([0, 0, 0], "abc") == 3
-    assert steps_until_unmeasured([0, 0, 5, 5, 5, 5], "abcdcd") is None
-
-
 def test_a_free_answer_counts_once_however_many_registrations_tell_of_it():
-    run, stopped = new_run(max_tokens=10**6), []
+    run = new_run(max_tokens=10**6)
     for turn in "123":
         for via in "run", "settings":
             tell(run, TURN_END, Caller(via, turn), answered=True)
-        stopped.append(run.state.reason)
-    assert stopped == [None, None, "unmeasured"]
+    assert run.members["main"].unpaid_answers == 3
 
 
 def test_each_fact_is_advised_once():

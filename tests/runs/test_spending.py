@@ -68,9 +68,9 @@ def test_the_summary_owns_up_to_a_guessed_price():
 
 def test_a_response_is_waited_for_only_near_a_limit_of_the_run_or_its_parent():
     child, largest = new_run(parent := new_run(max_cost=10)), Amount(1.0, 1000)
-    assert not could_be_spent(child, largest)
+    assert not could_be_spent(child, 2, largest)
     parent.charge({COST: 8.5})
-    assert could_be_spent(child, largest)
+    assert could_be_spent(child, 2, largest)
 
 
 @given(

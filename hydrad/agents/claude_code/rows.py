@@ -20,9 +20,9 @@ class ServerToolUse(Struct, gc=False):
 class RowUsage(Struct, gc=False):
     type: str | None = None
     input_tokens: Count | UnsetType | None = UNSET
-    cache_creation_input_tokens: Count | None = None
-    cache_read_input_tokens: Count | None = None
-    output_tokens: Count | None = None
+    cache_creation_input_tokens: Count | UnsetType | None = UNSET
+    cache_read_input_tokens: Count | UnsetType | None = UNSET
+    output_tokens: Count | UnsetType | None = UNSET
     cache_creation: CacheCreation | None = None
     server_tool_use: ServerToolUse | None = None
     model: Name | None = None
@@ -30,6 +30,14 @@ class RowUsage(Struct, gc=False):
     speed: str | None = None
     inference_geo: str | None = None
     iterations: "list[RowUsage] | None" = None
+
+    @property
+    def lacks_a_count(self) -> bool:
+        """Whether a count is absent. Usage that says nothing else of a cache needs none for one."""
+        if self.input_tokens is UNSET or self.output_tokens is UNSET:
+            return True
+        lacks_cache = UNSET in (self.cache_creation_input_tokens, self.cache_read_input_tokens)
+        return lacks_cache and self.cache_creation is not None
 
 
 class Block(Struct, gc=False):

@@ -27,6 +27,7 @@ from hydrad.sessions.observations import (
     Text,
     Tool,
     Turn,
+    Unmetered,
 )
 from hydrad.system.structs import fast_assignment
 
@@ -93,13 +94,15 @@ class TranscriptReader(Reader):
         )
         if not used:
             self.blind_responses += usage.input_tokens is UNSET
-            return (copied(row),) if self.spending.is_copy(row) else NOTHING
+            return (copied(row) if self.spending.is_copy(row) else Unmetered(row.timestamp or ""),)
         if not _is_new(row, seen):
             return NOTHING
         found = self.spending.read(row, message, used, seen)
+        time = row.timestamp or ""
+        if found and message.usage and message.usage.lacks_a_count:
+            found.append(Unmetered(time))
         if row.is_sidechain and not self.subagent:
             return found
-        time = row.timestamp or ""
         if used != self.used or message.id != self.response:
             self.uses_tools &= message.id == self.response
             self.response, self.used, self.blind_responses = message.id, used, 0
@@ -148,11 +151,10 @@ class TranscriptReader(Reader):
                 call = self.open_calls.pop(block.tool_use_id or "", None)
                 if call is None or self.turn != turns.MAYBE_OVER:
                     self.turn = turns.WORKING
-                found.append(
-                    self.turn.at(time)
-                    if call is None
-                    else Tool(time, call, result_digest(block.content))
-                )
+                if call is None:  # no row has asked for this tool
+                    found += self.turn.at(time), Steps(output_bytes=text)
+                else:
+                    found.append(Tool(time, call, result_digest(block.content)))
             else:
                 size, images = size + len(block.text), images + (block.type == "image")
         if row.tool_denial_kind and row.permission_decision != Decision("hook"):

@@ -17,12 +17,15 @@ from hydrad.protocol.bounds import Count, Name, PathText
 from hydrad.sessions.observations import (
     Call,
     Compaction,
+    Copied,
     Input,
     Level,
     Observation,
+    Responding,
     Setup,
     Steps,
     Turn,
+    Unmetered,
 )
 from hydrad.system.structs import fast_assignment
 
@@ -45,6 +48,7 @@ class Body(Struct, gc=False):
     cwd: PathText | None = None
     model: Name | None = None
     info: Info | None = None
+    model_context_window: Count | None = None
     usage: TokenUsage | None = None
     response_id: str | None = None
     forked_from_id: str | None = None
@@ -82,6 +86,8 @@ class RolloutReader(Reader):
     window: int | None = None
     counted: tuple[int, int] = (0, 0)  # the latest count and running sum, to spot repeats
     open_calls: int = 0  # tool calls since the latest count
+    is_responding: bool = False  # the model wrote the latest item
+    awaits_usage: bool = False  # of the latest response
     summarising: bool = False  # the next count is the summary request's, not the session's
     spending: Spending = field(default_factory=Spending)
     open_turn: bool | None = None  # None until a row tells; old clients mark no turns
@@ -99,6 +105,8 @@ class RolloutReader(Reader):
             return self._item(row.timestamp, body)
         if body.type == "token_count":
             counted = self._count(row.timestamp, body.info) if body.info else NOTHING
+            if self.awaits_usage and not self.unanswered:
+                counted, self.awaits_usage = [*counted, Unmetered(row.timestamp)], False
             if self.open_calls and not self.unanswered:  # a step ends also if it reported no usage
                 counted, self.open_calls = [*counted, Steps(1, self.open_calls)], 0
             if body.rate_limits is None:
@@ -110,7 +118,8 @@ class RolloutReader(Reader):
             self.open_calls = 0  # a subagent's history ends in the call that spawned it
             self.open_turn = True
             self.limits.drop_expired(row.timestamp)
-            return (Turn(row.timestamp, "working", prompted=True),)
+            window = self._state_window(self.window or body.model_context_window)
+            return *window, Turn(row.timestamp, "working", prompted=True)
         if body.type in ("task_complete", "turn_aborted"):
             self.open_turn = False
             ending = self.limits.ending(row.timestamp, body.error)
@@ -136,11 +145,18 @@ class RolloutReader(Reader):
         self.model = body.model or self.model
         return (Setup(self.model, window=self.window, cwd=body.cwd),)
 
+    def _state_window(self, window: int | None) -> list[Observation]:
+        if not window or window == self.window:
+            return []
+        self.window = window
+        return [Setup(self.model, window=window)]
+
     def _record(
         self, time: str, body: Body, usage: TokenUsage, seen: SeenIds
     ) -> Sequence[Observation]:
         """Charge a `token_usage_record`. The running sum tells apart responses that share an id."""
         self.spending.note_usage_record()
+        self.awaits_usage &= not usage.total_tokens
         running_sum = body.thread_token_usage and body.thread_token_usage.total_tokens
         name = f"{body.response_id} {usage.total_tokens} {running_sum}"
         if body.response_id and not seen.add(name):
@@ -148,7 +164,8 @@ class RolloutReader(Reader):
         return self.spending.spent(time, name, body.model or self.model, usage)
 
     def _item(self, time: str, item: Body) -> Sequence[Observation]:
-        kind = item.type or ""
+        kind, was_responding = item.type or "", self.is_responding
+        self.is_responding = False
         if kind.endswith("_output"):
             # Codex writes a call's count after its tools' output.
             size, images = measure(item.output)
@@ -164,6 +181,16 @@ class RolloutReader(Reader):
                 return said, Turn(time, "working", prompted=True)
             return (said,)
         self.spending.saw_response(time)
+        if not (kind in ("message", "reasoning") or kind.endswith("_call")):
+            return NOTHING
+        self.is_responding = True
+        if was_responding:
+            return self._response_item(time, kind, item)
+        self.awaits_usage = True
+        begun = Copied(time) if self.spending.is_copying else Responding(time)
+        return begun, *self._response_item(time, kind, item)
+
+    def _response_item(self, time: str, kind: str, item: Body) -> Sequence[Observation]:
         if kind == "web_search_call":
             return (Input(time, _SEARCH_BYTES),)
         if kind.endswith("_call") and item.call_id:
@@ -179,10 +206,7 @@ class RolloutReader(Reader):
         last = info.last_token_usage or TokenUsage()
         running_sum = info.total_token_usage and info.total_token_usage.total_tokens
         counted = last.total_tokens or 0, running_sum or 0
-        found: list[Observation] = []
-        if info.model_context_window and info.model_context_window != self.window:
-            self.window = info.model_context_window
-            found.append(Setup(self.model, window=self.window))
+        found = self._state_window(info.model_context_window)
         # Refused as too long, Codex replaces its running sum with the window. That is no estimate.
         total = info.total_token_usage
         if total and total.input_tokens == 0 and total.total_tokens == self.window:
@@ -191,7 +215,7 @@ class RolloutReader(Reader):
             found += self.spending.spent(time, str(counted), self.model, last)
         if not last.total_tokens or counted == self.counted:
             return found
-        self.counted, self.blind_responses = counted, 0
+        self.counted, self.blind_responses, self.awaits_usage = counted, 0, False
         if self.summarising:
             return found
         if last.input_tokens == 0:

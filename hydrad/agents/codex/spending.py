@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hydrad.agents.codex.tiers import FAST, omits_fast
 from hydrad.protocol.bounds import Count, Name
-from hydrad.sessions.observations import Observation, Spent
+from hydrad.sessions.observations import Observation, Spent, Unmetered
 from hydrad.spend.rates import Product, Usage
 from hydrad.system.times import to_seconds
 
@@ -23,6 +23,11 @@ class TokenUsage(Struct, gc=False):
     cache_write_input_tokens: Count | None = None
     output_tokens: Count | None = None
     total_tokens: Count | None = None
+
+    @property
+    def lacks_a_count(self) -> bool:
+        is_absent = self.input_tokens is None or self.output_tokens is None
+        return is_absent and (self.total_tokens or 0) != self.split().tokens
 
     def split(self) -> Usage:
         """Return the same tokens as kinds that do not overlap."""
@@ -77,9 +82,13 @@ class Spending(Struct, gc=False):
         if self.copying_until and (to_seconds(time) or 0) > self.copying_until:
             self.copying_until = None
 
+    @property
+    def is_copying(self) -> bool:
+        return self.copying_until is not None
+
     def is_new_count(self, running_sum: int) -> bool:
         is_new, self.running_sum = running_sum != self.running_sum, running_sum
-        return is_new and not self.has_records and self.copying_until is None
+        return is_new and not self.has_records and not self.is_copying
 
     def spent(
         self, time: str, name: str, model: str | None, tokens: TokenUsage
@@ -89,4 +98,5 @@ class Spending(Struct, gc=False):
             return ()
         is_omitted = self.tier == FAST and omits_fast(model or "", self.release, self.home)
         product = Product(model or "", self.provider, "standard" if is_omitted else self.tier)
-        return (Spent(time, f"{self.thread} {time} {name}", product, usage),)
+        spent = Spent(time, f"{self.thread} {time} {name}", product, usage)
+        return (spent, Unmetered(time)) if tokens.lacks_a_count else (spent,)

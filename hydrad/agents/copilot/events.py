@@ -20,11 +20,14 @@ from hydrad.sessions.observations import (
     About,
     Call,
     Compaction,
+    Copied,
     Input,
     Level,
     Observation,
+    Responding,
     Setup,
     Turn,
+    Unmetered,
 )
 from hydrad.system import jsonl
 
@@ -75,10 +78,11 @@ class EventReader(Reader):
         if kind == "session.resume":  # whatever was at work went with the last process
             self.agents.clear()
             return NOTHING
-        if kind == "assistant.message":
-            self._count_response()
         turns = self.agents.get(name) or Turns()
         found = turns.read(row)
+        if kind == "assistant.message":
+            self._count_response()
+            found.append(Copied(time) if self.copied_before else Responding(time))
         if kind == "session.shutdown" and (not row.id or seen.add(row.id)):
             found += self._exit(row)
         if kind == "user.message":
@@ -116,6 +120,8 @@ class EventReader(Reader):
         self.exit_totals, self.old_release = None, ""
         tokens = next(jsonl.readable(_TOKENS, [bytes(row.data.usage)]), Tokens())
         spent = self._spent(row, tokens)
+        if not tokens.input_tokens or tokens.output_tokens is None:
+            spent = *spent, Unmetered(row.timestamp)
         if not tokens.input_tokens:
             return spent
         self.blind_responses = 0

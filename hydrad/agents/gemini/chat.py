@@ -21,6 +21,7 @@ from hydrad.agents.shared import api_errors, google_messages
 from hydrad.sessions.observations import (
     Call,
     Compaction,
+    Copied,
     Input,
     Level,
     Observation,
@@ -29,6 +30,7 @@ from hydrad.sessions.observations import (
     Spent,
     Steps,
     Turn,
+    Unmetered,
 )
 from hydrad.spend.rates import Product
 
@@ -108,16 +110,18 @@ class ChatReader(Reader):
         )
         if not tokens.input:
             self.blind_responses += not row.tool_calls
+            if seen.add(f"{row.id} unmetered"):
+                found.append(Unmetered(time))
         elif seen.add(row.id):
             found += self._count(row, tokens)
             ends_turn = size > 0 and not row.tool_calls and not self.subagent
-            found.append(Output(time, tokens.output + tokens.thoughts, size, None, ends_turn))
+            found.append(Output(time, tokens.usage.output, size, None, ends_turn))
             if ends_turn:
                 found.append(Turn(time, "ready"))
             elif not row.tool_calls:
                 found.append(Turn(time, "working", may_be_over=True))
         if row.tool_calls and seen.add(f"{row.id} calls"):
-            found += self.calls.request(time, tokens.output + tokens.thoughts, row.tool_calls)
+            found += self.calls.request(time, tokens.usage.output, row.tool_calls)
             asks = google_messages.any_named((x for x in row.tool_calls if x.is_open), ASKING_TOOLS)
             found.append(Turn(time, "waiting" if asks else "working"))
         if any(call.name == FINISHING_TOOL and call.status == "success" for call in row.tool_calls):
@@ -129,10 +133,14 @@ class ChatReader(Reader):
         if row.model and row.model != self.model:
             self.model = row.model
             found.append(Setup(row.model, cwd=self.cwd))
-        if not "" < row.timestamp < self.began_at:
+        if "" < row.timestamp < self.began_at:
+            found.append(Copied(row.timestamp))
+        else:
             self.began_at = ""
             key, product = f"{row.id} {row.timestamp}", Product(self.model or "", "google")
             found.append(Spent(row.timestamp, key, product, tokens.usage))
+            if tokens.lacks_a_count:
+                found.append(Unmetered(row.timestamp))
         self.is_interrupted = False
         self.response, self.used, self.blind_responses = row.id, tokens.input, 0
         return [*found, Call(row.timestamp, tokens.input)]

@@ -17,13 +17,19 @@ class Tokens(Struct, gc=False):
     input: Count = 0
     cached: Count = 0
     tool: Count = 0
-    output: Count = 0
-    thoughts: Count = 0
+    output: Count | None = None
+    thoughts: Count | None = None
+    total: Count = 0
 
     @property
     def usage(self) -> Usage:
         read = min(self.cached, self.input)
-        return Usage(self.input - read + self.tool, 0, read, self.output + self.thoughts)
+        output = (self.output or 0) + (self.thoughts or 0)
+        return Usage(self.input - read + self.tool, 0, read, output)
+
+    @property
+    def lacks_a_count(self) -> bool:
+        return None in (self.output, self.thoughts) and self.total > self.usage.tokens
 
 
 class ToolCall(FunctionCall, gc=False):

@@ -18,14 +18,17 @@ from hydrad.sessions.observations import (
     About,
     Call,
     Compaction,
+    Copied,
     Input,
     Level,
     Observation,
+    Responding,
     Setup,
     Spent,
     Steps,
     Tool,
     Turn,
+    Unmetered,
 )
 from hydrad.spend.rates import Product
 from hydrad.system.times import to_text
@@ -48,6 +51,7 @@ class Step(Struct, gc=False, omit_defaults=True):
     model: str
     is_summary: bool
     provider: str = ""
+    has_parts: bool = False
     is_over: bool = False
     calls: int = 0
     was_refused: bool = False
@@ -86,7 +90,7 @@ class Conversation(Struct, gc=False):
             if message.tokens and message.tokens.output:
                 found += self._note_plan(message.provider, message.model, message.cost, owner)
             found += self._context(message.id, message.tokens, message.summary is True)
-            return [*found, Turn(self.time, "ready")]
+            return [*found, Copied(self.time), Turn(self.time, "ready")]
         if (step := self.steps.get(message.id)) is None:
             if any(created < other.created for other in list(self.steps.values())[:1]):
                 return NOTHING
@@ -108,6 +112,12 @@ class Conversation(Struct, gc=False):
             return (Input(self._at(at), len(part.text), int(part.type == "file"), prompt=True),)
         if part.id in step.counted:
             return NOTHING
+        if step.has_parts:
+            return self._step_part(part, at, step, owner)
+        step.has_parts = True  # its message is written before the model is even called
+        return Responding(self._at(at)), *self._step_part(part, at, step, owner)
+
+    def _step_part(self, part: Part, at: object, step: Step, owner: Owner) -> Sequence[Observation]:
         if part.type == "step-finish":
             step.counted.append(part.id)
             return self._finish(self._at(at), part, step, owner)
@@ -136,6 +146,8 @@ class Conversation(Struct, gc=False):
             found.append(Spent(time, f"{owner.id} {part.id}", product, usage, usd))
             if not step.is_summary:
                 found[:0] = self._note_plan(step.provider, step.model, part.cost, owner)
+        if not (part.tokens and part.tokens.usage.tokens) or part.tokens.lacks_a_count:
+            found.append(Unmetered(time))
         return [*found, Steps(1, step.calls)] if step.calls else found
 
     def _is_free(self, step: Step, owner: Owner) -> bool:

@@ -14,17 +14,24 @@ class Tokens(Struct, gc=False):
     """None of these overlap."""
 
     class Cache(Struct, gc=False):
-        read: Count = 0
-        write: Count = 0
+        read: Count | None = None
+        write: Count | None = None
 
-    input: Count = 0
-    output: Count = 0
-    reasoning: Count = 0
+    total: Count | None = None
+    input: Count | None = None
+    output: Count | None = None
+    reasoning: Count | None = None
     cache: Cache = field(default_factory=Cache)
 
     @property
     def usage(self) -> Usage:
-        return Usage(self.input, self.cache.write, self.cache.read, self.output + self.reasoning)
+        output = (self.output or 0) + (self.reasoning or 0)
+        return Usage(self.input or 0, self.cache.write or 0, self.cache.read or 0, output)
+
+    @property
+    def lacks_a_count(self) -> bool:
+        counts = self.input, self.output, self.reasoning, self.cache.read, self.cache.write
+        return None in counts and (self.total or 0) > self.usage.tokens
 
 
 class Times(Struct, gc=False):

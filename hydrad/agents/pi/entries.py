@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from msgspec import UNSET
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from hydrad.agents.shared.tools import call_digest, keep_until_result, result_di
 from hydrad.sessions.observations import (
     Call,
     Compaction,
+    Copied,
     Input,
     Level,
     Observation,
@@ -25,6 +27,7 @@ from hydrad.sessions.observations import (
     Steps,
     Tool,
     Turn,
+    Unmetered,
 )
 from hydrad.spend.rates import Product
 
@@ -77,7 +80,9 @@ class EntryReader(Reader, gc=False):
     def _jump(self, entry: Entry) -> Sequence[Observation]:
         """Follow a `/tree` jump, which shows only as an entry whose parent is not the leaf."""
         parent = entry.parent_id
-        if parent == self.leaf or (parent is not None and parent not in self.levels):
+        if parent is UNSET or parent == self.leaf:
+            return NOTHING
+        if parent is not None and parent not in self.levels:
             return NOTHING
         self.level = self.levels[parent] if parent else None
         if self.level is None and self.opening:
@@ -130,6 +135,8 @@ class EntryReader(Reader, gc=False):
             turn = self._after_error(time, message)
             self.is_limited = turn.state == "limited"
             return [*found, *self._show(time), turn]
+        if not (tokens and tokens.context) or tokens.lacks_a_count:
+            found.append(Unmetered(time))
         if tokens and tokens.context:
             self.level, self.opening = tokens.context, self.opening or tokens.context
             found.append(Call(time, tokens.context))
@@ -203,4 +210,4 @@ class EntryReader(Reader, gc=False):
 def _as_copy(time: str, found: Sequence[Observation]) -> Sequence[Observation]:
     """Keep the context of an entry that a fork copied, and drop its spend and work."""
     kept = [seen for seen in found if not isinstance(seen, Spent | Steps | Tool | Turn)]
-    return [*kept, Turn(time, "ready")]
+    return [*kept, Copied(time), Turn(time, "ready")]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw, Struct, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from hydrad.agents.shared.content import stated_dollars
 from hydrad.protocol.bounds import Count, Id, Name, PathText
@@ -19,10 +19,10 @@ class Cost(Struct, gc=False):
 class Tokens(Struct, gc=False, rename="camel"):
     """Reasoning is inside the output, and the one-hour writes inside the others."""
 
-    input: Count = 0
-    output: Count = 0
-    cache_read: Count = 0
-    cache_write: Count = 0
+    input: Count | None = None
+    output: Count | None = None
+    cache_read: Count | None = None
+    cache_write: Count | None = None
     cache_write_1h: Count | None = field(default=None, name="cacheWrite1h")
     total_tokens: Count = 0
     # A cost of any other shape must not make the tokens unreadable.
@@ -30,8 +30,14 @@ class Tokens(Struct, gc=False, rename="camel"):
 
     @property
     def usage(self) -> Usage:
-        for_an_hour = min(self.cache_write_1h or 0, self.cache_write)
-        return Usage(self.input, self.cache_write, self.cache_read, self.output, for_an_hour)
+        written = self.cache_write or 0
+        for_an_hour = min(self.cache_write_1h or 0, written)
+        return Usage(self.input or 0, written, self.cache_read or 0, self.output or 0, for_an_hour)
+
+    @property
+    def lacks_a_count(self) -> bool:
+        counts = self.input, self.output, self.cache_read, self.cache_write
+        return None in counts and self.total_tokens > self.usage.tokens
 
     @property
     def context(self) -> int:
@@ -91,7 +97,7 @@ class Message(Struct, gc=False, rename="camel"):
 class Entry(Struct, gc=False, rename="camel"):
     type: Name
     id: Id | None = None
-    parent_id: Id | None = None
+    parent_id: Id | UnsetType | None = UNSET  # None for the root
     timestamp: Name = ""
     cwd: PathText | None = None
     parent_session: str | None = None

@@ -15,12 +15,14 @@ from hydrad.agents.shared import api_errors, google_messages
 from hydrad.sessions.observations import (
     Call,
     Compaction,
+    Copied,
     Level,
     Observation,
     Output,
     Setup,
     Steps,
     Turn,
+    Unmetered,
 )
 from hydrad.spend.rates import Usage
 
@@ -89,6 +91,7 @@ class ChatReader(Reader):
             found.append(Call(time, told.prompt_token_count))
         elif not (self.subagent and calls):
             self.blind_responses, self.uses_tools = self.blind_responses + 1, False
+            found.append(Copied(time) if row.forked_from else Unmetered(time))
         self.in_turn = bool(calls) or (self.subagent and not size)
         found.append(Output(time, self.output_tokens, size, None, not self.in_turn))
         if calls:
@@ -101,7 +104,9 @@ class ChatReader(Reader):
 
     def _tool_result(self, row: Row) -> Sequence[Observation]:
         """Read a tool's result. Once the user has cancelled one, the turn is over."""
-        found = self.calls.answer(row.timestamp, google_messages.results_in(row.message.parts))
+        results = google_messages.results_in(row.message.parts)
+        found = self.calls.answer(row.timestamp, results)
+        found.append(Steps(output_bytes=sum(result.size for result in results)))
         if self.subagent:
             return found
         if row.tool_call_result and row.tool_call_result.status == "cancelled":
@@ -110,7 +115,7 @@ class ChatReader(Reader):
 
     def _charge(self, row: Row, usage: Usage, seen: SeenIds) -> Sequence[Observation]:
         if row.forked_from:
-            return NOTHING
+            return (Copied(row.timestamp),)
         if self.subagent:
             return self.spending.of_only_record(row, self.model or "", usage, seen)
         return self.spending.of_main_session("row", row, self.model or "", usage, seen)

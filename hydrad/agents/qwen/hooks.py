@@ -92,8 +92,10 @@ class Hooks(CommonDialect):
         if not payload.agent_id:
             return who, path, 0
         file = subagent_file(path, payload.agent_id) if path else None
-        above = meta_of(file).get("depth") if file else None
-        return who, file, 1 + (above if type(above) is int and 0 < above < 1000 else 0)
+        meta = meta_of(file) if file else {}  # the client's own helpers have neither file
+        above = meta.get("depth")
+        depth = 1 + (above if type(above) is int and 0 < above < 1000 else 0)
+        return who, file if meta else None, depth
 
     def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         if verdict.action is Action.STOP:

@@ -3,6 +3,7 @@
 import copy
 
 from hydrad import agents
+from hydrad.agents import formats
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client, client_behind
 from hydrad.daemon.engine import Engine
@@ -61,7 +62,6 @@ class Gate:
         self.questions = Questions(engine)
         self._engine, self._reader, self._saver = engine, reader, saver
         self._sessions, self._runs, self._roster = engine.sessions, engine.runs, engine.roster
-        self._waiting = Waiting(engine, reader.follower)
         self._status_line = StatusLine(engine, reader.follower)
 
     async def answer(
@@ -107,7 +107,8 @@ class Gate:
             event = agent.dialect.read(payload, is_status_line)
         except jsonl.UNREADABLE as error:
             if (opened := self._runs.get(run)) and not is_status_line:
-                self._engine.audit.stop_for_fault(opened, "unreadable", now)
+                cause = formats.unreadable_hook(agent)
+                self._engine.audit.stop_for_fault(opened, "unreadable", now, cause)
             raise Refused("bad_payload", f"not a hook payload: {error}") from None
         return Hook(request, agent, event, run, pid, now)
 
@@ -182,16 +183,22 @@ class Gate:
 
     async def _verdict(self, hook: Hook, tracked: Tracked) -> Verdict:
         """Count a hook against its run once the transcript has caught up, and make that durable."""
-        event = hook.event
+        event, missing_sign = hook.event, None
         await self.questions.ask_about(tracked.session, event.kind)
         if opened := self._runs.get(hook.run):
-            event = await self._waiting.for_rows(opened.run, event, tracked)
+            until = hook.gives_up_at - TIME_TO_ANSWER
+            waiting = Waiting(self._engine, self._reader.follower, opened.run, tracked, until)
+            event = await waiting.for_usual_delay(event)
+            missing_sign = await waiting.for_overdue_rows(event, hook.caller(clock.now()))
         self._engine.process(now := clock.now(), commit="later")
         if (opened := self._runs.use(hook.run, now)) is None:
             return self._refuse_unknown(hook, hook.run)
         if missing := opened.run.missing_ancestor:
             return self._refuse_unknown(hook, missing)
         self._note_run(hook, tracked, now)  # the run may have come back only while the hook waited
+        self._engine.audit.check_signs(opened, tracked, now)
+        if missing_sign:
+            self._engine.audit.stop_for_sign(opened, tracked, missing_sign, now)
         verdict = self._count(hook, event, tracked, opened, now)
         time_left = min(hook.gives_up_at - now.steady - 1, STORE_TIMEOUT)
         if not opened.run.needs_hooks or await self._saver.on_disk(time_left):

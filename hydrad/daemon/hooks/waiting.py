@@ -10,95 +10,179 @@ from msgspec.structs import replace
 
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.reading.follower import Follower
-from hydrad.daemon.runs.audit import has_file
+from hydrad.daemon.runs.audit import file_facts, reports_steps
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.protocol.hooks import HookEvent, HookKind
+from hydrad.protocol.signs import Sign
 from hydrad.runs import metering, stuck
+from hydrad.runs.member import Caller, Member
 from hydrad.runs.run import Run
 from hydrad.sessions.loops import LOOPING_AT
-from hydrad.sessions.session import Session
-from hydrad.spend.charges import Amount
-from hydrad.spend.rates import Usage
-from hydrad.system.times import to_seconds
+from hydrad.sessions.session import LARGEST_PREAMBLE, Session
+from hydrad.spend.charges import Amount, priced
+from hydrad.spend.rates import Product, Usage
+from hydrad.system import clock
 
-RESPONSE_TIMEOUT = 0.8  # seconds; a response's row reaches the disk about 0.1 s after it
+RESPONSE_TIMEOUT = 0.8  # seconds; a response's row usually reaches the disk 0.1 s after it
 BATCH_TIMEOUT = 5.0  # for a client that writes in batches, usually 0.1 to 1 s late
 LOOK_EVERY = 0.005
+LOOK_RARELY = 0.05  # once a row is overdue, as the machine is then probably busy
 LONGEST_OUTPUT = 128_000  # tokens in one response
 
 
 class Waiting:
-    def __init__(self, engine: Engine, follower: Follower) -> None:
-        self._engine, self._follower = engine, follower
+    """The waits of one hook. It can be held until `until`, on the steady clock."""
 
-    async def for_rows(self, run: Run, event: HookEvent, tracked: Tracked) -> HookEvent:
-        """Wait for each kind of row that this hook needs. Returns the event as it is to count."""
+    def __init__(
+        self, engine: Engine, follower: Follower, run: Run, tracked: Tracked, until: float
+    ) -> None:
+        self._engine, self._follower = engine, follower
+        self._run, self._tracked, self._until = run, tracked, until
+
+    async def for_usual_delay(self, event: HookEvent) -> HookEvent:
+        """Wait briefly for this hook's own rows. Returns the event as it is to count."""
         if event.kind is HookKind.STEP_ENDED and event.call_ids:
-            await self._for_response(run, event, tracked)
-        if event.logged_at and not await self._for_hooks_own_row(run, event, tracked):
-            is_left_to_file = event.kind is HookKind.TOOL_REQUESTED and not run.needs_hooks
+            await self._for_response(event)
+        if event.logged_at and not await self._for_hooks_own_row(event):
+            is_left_to_file = event.kind is HookKind.TOOL_REQUESTED and not self._run.needs_hooks
             event = replace(event, kind=HookKind.OTHER) if is_left_to_file else event
-        if event.kind is HookKind.STEP_ENDED or event.answered:
-            await self._for_usage(run, tracked)
         return event
 
-    async def _until(self, tracked: Tracked, is_there: Callable[[], bool], timeout: float) -> bool:
-        """Read a session's file until a condition holds. Returns False if it does not in time."""
-        with anyio.move_on_after(timeout):
-            while not is_there():
-                await anyio.sleep(LOOK_EVERY)
-                await self._follower.catch_up(tracked)
-            return True
-        return False
+    async def for_overdue_rows(self, event: HookEvent, caller: Caller) -> Sign | None:
+        """Hold the agent while rows are late and a limit is near.
 
-    async def _for_response(self, run: Run, event: HookEvent, tracked: Tracked) -> None:
+        Returns the sign that is missing, if the hook cannot be held for any longer.
+        """
+        if not (self._run.needs_hooks and file_facts(self._tracked).is_expected):
+            return None
+        if event.answered:
+            return await self._for_first_tokens(event, caller)
+        precedes_model_call = HookKind.STEP_ENDED
+        if not reports_steps(self._tracked):
+            precedes_model_call = HookKind.TOOL_REQUESTED
+        if event.kind is not precedes_model_call:
+            return None
+
+        def is_safe() -> bool:
+            late = self._late_steps(event, caller)
+            return not late or self._run.refuses or not self._is_near_a_limit(late)
+
+        if await self._wait_until(is_safe):
+            return None
+        # One step may be the client's own, and get no row. The next hook will tell.
+        has_responded = self._tracked.session.crosscheck.responses
+        return None if has_responded and self._late_steps(event, caller) == 1 else "responses"
+
+    @property
+    def _member(self) -> Member:
+        return self._run.members.get(self._tracked.session.id) or Member()
+
+    async def _wait_until(
+        self,
+        is_there: Callable[[], bool],
+        timeout: float | None = None,
+        file: Tracked | None = None,
+    ) -> bool:
+        """Read the transcript until a condition holds. Returns False if it does not in time."""
+        began = clock.now().steady
+        until = self._until if timeout is None else began + timeout
+        while not is_there():
+            if (now := clock.now().steady) >= until:
+                return False
+            await anyio.sleep(LOOK_EVERY if now - began < RESPONSE_TIMEOUT else LOOK_RARELY)
+            await self._follower.catch_up(file or self._tracked, until - now)
+        return True
+
+    async def _for_response(self, event: HookEvent) -> None:
         """Wait for the response whose step has ended, which a quick tool returns ahead of."""
+        run, member = self._run, self._member
         looks_at_mode = any(each.terms.stop_at or each.terms.advise for each in run.chain)
-        # The count of repeats may be two steps old, and is 0 until a call has come twice.
-        repeats = max(tracked.session.activity.loops.repeats, 1) + 2
-        needs_result = repeats >= stuck.repeats_that_matter(run, LOOPING_AT)
-        if not (looks_at_mode or needs_result or self._could_be_spent(run, tracked.session)):
+        needs_result = self._could_be_looping(steps=2)
+        if not (looks_at_mode or needs_result or self._largest_response_could_pass_a_cap()):
             return
-        member = run.members.get(event.who.session)
-        earlier_steps = member.steps_before if member and member.in_step else -1
+        earlier_steps = member.steps_before if member.in_step else -1
 
         def has_response() -> bool:
-            session = tracked.session
+            session = self._tracked.session
             is_this_step = session.steps > earlier_steps  # a backend may use its ids again
             lacks_result = needs_result and session.activity.awaits == "tool"
             return session.last_tool in event.call_ids and is_this_step and not lacks_result
 
-        await self._until(tracked, has_response, RESPONSE_TIMEOUT)
+        await self._wait_until(has_response, RESPONSE_TIMEOUT)
 
-    async def _for_hooks_own_row(self, run: Run, event: HookEvent, tracked: Tracked) -> bool:
+    async def _for_hooks_own_row(self, event: HookEvent) -> bool:
         """Wait for a file from which steps are counted: a hook ahead of it would count twice."""
-        main = self._engine.directory.get(tracked.session.parent) or tracked
+        main = self._engine.directory.get(self._tracked.session.parent) or self._tracked
 
         def has_row() -> bool:
             return main.stream is None or main.stream.reader.read_up_to >= event.logged_at
 
-        if run.needs_hooks:
-            return await self._until(main, has_row, BATCH_TIMEOUT)
-        return await self._until(main, has_row, RESPONSE_TIMEOUT if run.terms.advise else 0)
+        if self._run.needs_hooks:
+            is_dated = main.stream and main.stream.reader.read_up_to
+            return await self._wait_until(has_row, None if is_dated else BATCH_TIMEOUT, main)
+        timeout = RESPONSE_TIMEOUT if self._run.terms.advise else 0
+        return await self._wait_until(has_row, timeout, main)
 
-    async def _for_usage(self, run: Run, tracked: Tracked) -> None:
-        """Wait before a run is stopped for responses with no usage: they may only be late."""
+    async def _for_first_tokens(self, event: HookEvent, caller: Caller) -> Sign | None:
+        """Hold an answer while too many have come from sessions that showed no tokens."""
+        run = self._run
 
-        def is_metered() -> bool:
-            member = run.members.get(tracked.session.id)
-            if member is None or run.refuses:
-                return True
-            return not metering.is_unmetered(run, member, has_file(tracked), more=1)
+        def is_free() -> bool:
+            member = self._member
+            if member.has_paid or run.refuses or not metering.needs_tokens(run):
+                return False
+            is_new = not member.has_counted(event.digest, caller)
+            return metering.unpaid_answers(run) + is_new >= metering.IN_A_ROW
 
-        await self._until(tracked, is_metered, BATCH_TIMEOUT)
+        def lacks_tokens() -> bool:
+            return self._tracked.session.crosscheck.unmetered > 0
 
-    def _could_be_spent(self, run: Run, session: Session) -> bool:
-        if not metering.needs_transcript(run):
+        await self._wait_until(lambda: not is_free() or lacks_tokens())
+        if not is_free():
+            return None
+        return "responses" if self._is_silent() else "tokens"
+
+    def _is_silent(self) -> bool:
+        return metering.is_silent(self._member, file_facts(self._tracked))
+
+    def _late_steps(self, event: HookEvent, caller: Caller) -> int:
+        """Return how many steps the hooks have shown, with this one, and the transcript has not."""
+        member = self._member
+        file = file_facts(self._tracked)
+        if reports_steps(self._tracked):
+            is_new = not member.has_counted(event.digest, caller)
+            return member.late_steps(file.responses, file.responded_at, and_one_more=is_new)
+        # Such a client writes before it calls a hook, so its file is either current or silent.
+        return member.running_tools + 1 if metering.is_silent(member, file) else 0
+
+    def _is_near_a_limit(self, late: int) -> bool:
+        run, session = self._run, self._tracked.session
+        context = (session.used or LARGEST_PREAMBLE) + metering.STEP_GROWTH
+        likely = Usage(cache_write=context, output=metering.STEP_OUTPUT)
+        record = self._engine.sessions.listed.get(session.id)
+        return (
+            metering.could_be_spent(run, late, self._amount_of(likely, session))
+            or (not session.parent and metering.could_be_full(run, late, record))
+            or (not reports_steps(self._tracked) and metering.could_pass_a_count(run, late))
+            or self._could_be_looping(late, looping_at=float("inf"))
+        )
+
+    def _could_be_looping(self, steps: int, looping_at: float = LOOPING_AT) -> bool:
+        """Tell whether so many more repeats would matter. A call that came once is counted as 0."""
+        repeats = max(self._tracked.session.activity.loops.repeats, 1) + steps
+        return repeats >= stuck.repeats_that_matter(self._run, looping_at)
+
+    def _largest_response_could_pass_a_cap(self) -> bool:
+        session = self._tracked.session
+        if not metering.needs_tokens(self._run):
             return False
         if session.product is None or session.window_source == "assumed":
             return True
         window = session.window
         largest = Usage(cache_write=window, output=LONGEST_OUTPUT, cache_write_1h=window)
-        price = self._engine.pipeline.price_of(session.product)
-        usd = price.of(largest, to_seconds(session.updated_at) or 0)
-        return metering.could_be_spent(run, Amount(usd, largest.tokens))
+        return metering.could_be_spent(self._run, 2, self._amount_of(largest, session))
+
+    def _amount_of(self, usage: Usage, session: Session) -> Amount:
+        """Return what a run would pay for some usage. An unknown model gets a guessed price."""
+        product, price_of = session.product or Product(""), self._engine.pipeline.price_of
+        return priced("", clock.now().wall, "", "response", product, usage, None, price_of).amount

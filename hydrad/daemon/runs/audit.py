@@ -2,17 +2,21 @@
 
 import math
 
-from hydrad.agents import AGENTS, EXTERNAL
-from hydrad.budget.limits import REPEATS
+from hydrad.agents import AGENTS, EXTERNAL, formats
+from hydrad.budget.limits import DEPTH, REPEATS
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
 from hydrad.daemon.saving.changes import Changes
+from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.sessions import News, Sessions
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.protocol.records import Fault, SessionRecord
-from hydrad.runs import hooks, stuck
+from hydrad.protocol.signs import Sign
+from hydrad.runs import hooks, metering, stuck
 from hydrad.runs.member import Member, Work
+from hydrad.runs.metering import FileFacts
+from hydrad.runs.phases import Phase
 from hydrad.runs.run import Run
 from hydrad.runs.summary import shown_activity
 from hydrad.sessions.lifecycle import FINAL
@@ -20,7 +24,10 @@ from hydrad.system.times import Now, to_seconds
 
 
 class Audit:
-    def __init__(self, runs: Runs, roster: Roster, sessions: Sessions, changes: Changes) -> None:
+    def __init__(
+        self, runs: Runs, roster: Roster, sessions: Sessions, directory: Directory, changes: Changes
+    ) -> None:
+        self._directory = directory
         self._runs, self._roster, self._sessions, self._changes = runs, roster, sessions, changes
 
     def summarise(self, news: News) -> None:
@@ -31,11 +38,15 @@ class Audit:
 
     def check(self, news: News, now: Now) -> None:
         """Count the work, the movement and the departures of the sessions against their runs."""
-        for tracked in news.read if self._runs else ():
+        read = news.read if self._runs else ()
+        for tracked in read:
             self._check_transcript(tracked, now)
         for tracked in news.moved:
             if opened := self._runs.get(tracked.session.run):
                 self._check_movement(opened, tracked, now)
+        for tracked in read:  # after those, so that a limit that has been reached is the reason
+            if opened := self._roster.current(tracked.session):
+                self.check_signs(opened, tracked, now)
         for tracked in news.left:
             # An agent of the user's own has no process to lose, and may only pause.
             if tracked.life.phase in FINAL and tracked.session.agent != EXTERNAL:
@@ -43,22 +54,50 @@ class Audit:
 
     def facts_of(self, tracked: Tracked, run: Run) -> hooks.SessionFacts:
         session, listed = tracked.session, self._sessions.listed
-        dialect, own = AGENTS[session.agent].dialect, listed.get(session.id)
+        member, own = run.members[session.id], listed.get(session.id)
         main = session.parent or session.id
         # A review's parent makes no model call, so the review's own context counts for it.
-        stand_in = own if run.members[session.id].stands_in else None
+        stand_in = own if member.stands_in else None
         return hooks.SessionFacts(
             Work(session.steps, session.tool_calls, session.output_bytes),
             own,
             listed.get(main, stand_in),
             is_runs_main=run.terms.wraps or run.progress.main == main,
-            hooks_report_steps=dialect is None or dialect.reports_steps,
-            has_file=has_file(tracked),
+            hooks_report_steps=reports_steps(tracked),
+            file=file_facts(tracked),
         )
 
-    def stop_for_fault(self, opened: OpenRun, why: Fault, now: Now) -> None:
+    def check_signs(
+        self, opened: OpenRun, tracked: Tracked, now: Now, is_final: bool = False
+    ) -> None:
+        """Stop a run if a session's client lacks a sign that one of its limits needs."""
+        if member := opened.run.members.get(tracked.session.id):
+            file = file_facts(tracked, is_final)
+            for sign in metering.missing_signs(member, file, reports_steps(tracked), is_final):
+                self.stop_for_sign(opened, tracked, sign, now)
+
+    def check_finished_run(self, opened: OpenRun, now: Now) -> None:
+        """Check each agent of a run whose command has succeeded, and whose rows are all read."""
+        for session in list(opened.run.members):
+            if tracked := self._directory.get(session):
+                self.check_signs(opened, tracked, now, is_final=True)
+
+    def stop_for_sign(self, opened: OpenRun, tracked: Tracked, sign: Sign, now: Now) -> None:
+        """Stop each run of the chain that needs a missing sign, and name the client."""
+        session = tracked.session
+        if sign == "context" and session.parent:
+            return
+        chain = [x for x in opened.run.chain if metering.needs(x, sign, reports_steps(tracked))]
+        for run in (run for run in chain if run.state.phase is not Phase.STOPPING):
+            cause = formats.lack_of(sign, AGENTS[session.agent], session)
+            run.stop("ungoverned" if sign == "step_ends" else "unmeasured", cause)
+            self._runs.changed(opened, now)
+
+    def stop_for_fault(
+        self, opened: OpenRun, why: Fault, now: Now, cause: str | None = None
+    ) -> None:
         if self._runs.is_open(opened.run.id):
-            hooks.stop_chain(opened.run, why)
+            hooks.stop_chain(opened.run, why, cause)
             self._runs.changed(opened, now)
 
     def _summarise(self, own: OpenRun, tracked: Tracked, record: SessionRecord | None) -> None:
@@ -96,9 +135,7 @@ class Audit:
         if member is None:
             return
         before, facts = (run.state, member.compared), self.facts_of(tracked, run)
-        if facts.hooks_report_steps:
-            hooks.check_hooks_fire(run, member, facts.work, to_seconds(session.updated_at) or 0)
-        else:
+        if not facts.hooks_report_steps:
             hooks.count_transcript(run, member, facts)
         if (run.state, member.compared) != before:
             opened.note_members(session.id)
@@ -118,6 +155,7 @@ class Audit:
         if not is_new or first_at <= run.progress.spending.credit_until:  # or else counted already
             return None
         (member := run.member(session.id)).compare(Work())
+        run.charge({DEPTH: 1})
         return member
 
     def _check_movement(self, opened: OpenRun, tracked: Tracked, now: Now) -> None:
@@ -133,5 +171,18 @@ class Audit:
             self._runs.changed(opened, now)
 
 
-def has_file(tracked: Tracked) -> bool:
-    return tracked.stream is not None and tracked.stream.existed
+def reports_steps(tracked: Tracked) -> bool:
+    dialect = AGENTS[tracked.session.agent].dialect
+    return dialect is None or dialect.reports_steps
+
+
+def file_facts(tracked: Tracked, is_final: bool = False) -> FileFacts:
+    check, stream = tracked.session.crosscheck, tracked.stream
+    has_file = stream is not None and (stream.existed or not is_final)
+    return FileFacts(
+        check.responses,
+        to_seconds(check.responded_at) or 0,
+        tuple(check.round_starts()),
+        tuple(check.missing_from_file(is_final)),
+        is_expected=has_file or not tracked.session.parent,
+    )

@@ -167,6 +167,7 @@ class Sessions:
             tracked.stream.note_history_call()
 
     def hear_hook(self, tracked: Tracked, event: HookEvent, sent_at: float, now: Now) -> None:
+        tracked.session.crosscheck.hear(event.kind, sent_at)
         if tracked.session.activity.hear_hook(event, sent_at):
             self._moved(tracked, now.steady, now)
 

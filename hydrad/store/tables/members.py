@@ -18,9 +18,16 @@ class MemberState(Struct, gc=False, omit_defaults=True):
     counted: list[tuple[str, dict[str, str]]] = []
     compared: tuple[int, int, int] | None = None
     steps_before: int = 0
+    has_output: bool = False
+    empty_steps: int = 0
+    started_at: float = 0.0
+    responses_at_start: int = 0
+    step_ended_at: float = 0.0
+    responses: int = 0
+    late: int = 0
     has_paid: bool = False
-    has_new_tokens: bool = False
-    free_responses: int = 0
+    has_answered: bool = False
+    unpaid_answers: int = 0
     advised: list[str] = []
 
 
