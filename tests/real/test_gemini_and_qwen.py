@@ -57,7 +57,7 @@ def test_a_gemini_that_lists_its_extensions_in_another_way_ends_the_run(home, ge
     change += 'Object.defineProperty(fs.promises, "readdir", { get: () => readdir, set() {} });'
     (home.path / ".gemini/extensions").mkdir()
     gemini.env["NODE_OPTIONS"] = f"--require={put(home.path / 'change.cjs', change)}"
-    gemini.api.script(main=itertools.islice(forever(gemini), 3))
+    gemini.api.script(main=forever(gemini))
     assert governed(gemini, "--max-calls", 1)["status"] == 125
 
 

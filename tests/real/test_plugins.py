@@ -9,6 +9,7 @@ import pytest
 
 from tests.rig.api import Step
 from tests.rig.clients import MARK, MODULES, Sandbox
+from tests.rig.fakes import fake_client
 from tests.rig.home import eventually, put
 
 EXAMPLES = MODULES / "@earendil-works/pi-coding-agent/examples/extensions"
@@ -80,6 +81,14 @@ def test_opencode_fills_in_inline_settings_and_keeps_npms_retries_for_own_plugin
     inline = '{"snapshot": {env:SNAPSHOT}, "username": "{file:tâche.txt}"}'
     done = governed(opencode, env={"OPENCODE_CONFIG_CONTENT": inline, "SNAPSHOT": "false"})
     assert (done.returncode, seen.read_text()) == (0, "unset"), done.stderr
+
+
+@pytest.mark.parametrize(("settings", "retries"), [({}, "0"), ({"plugin": ["theirs"]}, "unset")])
+def test_npms_retries_are_off_only_if_ours_is_the_only_plugin(home, settings, retries):
+    put(home.path / ".config/opencode/opencode.json", settings)
+    shows_retries = "#!/bin/sh\necho ${npm_config_fetch_retries-unset}\n"
+    script = fake_client(home.path / "opencode", shows_retries)
+    assert home.run("hydrad", "run", "--", script, "run", "go").stdout == f"{retries}\n"
 
 
 def test_an_interactive_opencode_waits_for_a_permission_and_says_goodbye(home, opencode):
