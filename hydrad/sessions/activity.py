@@ -178,6 +178,9 @@ class Activity(Struct, gc=False, array_like=True):
         if said and said.state in _ERRORS:
             is_at_rest = process.state == "ready" or process.may_be_over
             return said if is_at_rest or _seconds(said) >= _seconds(process) else process
+        is_prompt_ahead = said and said.state == "working" and _seconds(said) > _seconds(process)
+        if self.name in _ERRORS and process.state == "ready" and is_prompt_ahead:
+            return None  # the error stands until the process has taken up the prompt
         return process
 
     def _decide(self, time: str) -> None:

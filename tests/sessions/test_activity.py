@@ -129,6 +129,16 @@ def test_a_process_at_rest_is_not_ready_until_its_rows_could_have_told_of_an_err
     assert activity.name == "failed"
 
 
+def test_a_prompts_hook_that_is_ahead_of_the_process_does_not_turn_a_limit_into_ready():
+    activity = Activity()
+    activity.read_turn(Turn(to_text(100), "limited"))
+    activity.hear_process(Turn(to_text(101), "ready"), Now(102, 0))
+    activity.hear_hook(HookEvent(HookKind.PROMPTED, Identity("s")), at=110)
+    assert activity.name == "limited"
+    activity.hear_process(Turn(to_text(110.1), "working"), Now(110.1, 0))
+    assert activity.name == "working"
+
+
 def test_no_text_of_a_call_or_a_result_is_in_any_event():
     assert "secret" not in json.dumps(replay(*step("secret", "secret") * 4))
 
