@@ -10,6 +10,8 @@ from typing import Protocol
 
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Reader
+from hydrad.agents.processes import Client
+from hydrad.agents.recognition import release_running
 from hydrad.protocol.signs import WITHOUT, Sign
 from hydrad.sessions.session import Session
 from hydrad.system.files import as_text, head, tail
@@ -54,24 +56,26 @@ def problems(files: Sequence[OpenFile]) -> list[Problem]:
     return found
 
 
-def changed_clients(sessions: Iterable[tuple[Agent, Session]]) -> list[Problem]:
+def changed_clients(sessions: Iterable[tuple[Agent, Session, Client | None]]) -> list[Problem]:
     """Return a problem for each agent in whose sessions the hooks and the rows disagree."""
     found: dict[Agent, Problem] = {}
-    for agent, session in sessions:
+    for agent, session, client in sessions:
         check = session.crosscheck
         reports_steps = agent.dialect is not None and agent.dialect.reports_steps
         missing = check.missing_from_file() + check.missing_from_hooks(reports_steps)
         if missing and agent not in found:
-            message = f"in session {session.id}, {lack_of(missing[0], agent, session)}"
+            message = f"in session {session.id}, {lack_of(missing[0], agent, session, client)}"
             found[agent] = Problem("format_changed", message)
     return list(found.values())
 
 
-def lack_of(sign: Sign, agent: Agent, session: Session) -> str:
+def lack_of(sign: Sign, agent: Agent, session: Session, client: Client | None) -> str:
     """Say what a session's client has not shown, with its version and the last one tested."""
     version = session.evidence.version or (session.path and version_in(session.path))
-    client = f"{agent.title} {version}" if version else agent.title
-    return f"{client} {WITHOUT[sign]}{_last_tested(agent)}"
+    if not version and client and agent.launcher:
+        version = release_running(agent, client.process.pid)
+    name = f"{agent.title} {version}" if version else agent.title
+    return f"{name} {WITHOUT[sign]}{_last_tested(agent)}"
 
 
 def unreadable_hook(agent: Agent) -> str:

@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hydrad.agents import AGENTS
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.launching import Launcher
 from hydrad.system.files import settings_in
-from hydrad.system.processes import arguments_of
+from hydrad.system.processes import arguments_of, environment_of
 
 LAUNCHERS: dict[Agent, Launcher] = {x: x.launcher for x in AGENTS.values() if x.launcher}
 
@@ -52,10 +52,20 @@ def candidate_in(pid: int) -> Candidate | None:
 
 def is_in_package(agent: Agent, file: str) -> bool:
     """Tell whether a file is part of one of the npm packages of an agent's client."""
-    for folder in Path(os.path.realpath(file)).parents[:_DEEPEST_IN_A_PACKAGE] if file else ():
-        if isinstance(name := settings_in(f"{folder}/package.json").get("name"), str):
-            return name.partition("-linux")[0] in LAUNCHERS[agent].packages
-    return False
+    return _package_of(agent, file) is not None
+
+
+def release_running(agent: Agent, pid: int) -> str | None:
+    """Return the version of a running client, if its npm package states one.
+
+    A client may hide its command line, so the program on its PATH is the second choice.
+    """
+    candidate, folders = candidate_in(pid), environment_of(pid).get("PATH", "").split(os.pathsep)
+    on_path = (f"{folder}/{LAUNCHERS[agent].programs[0]}" for folder in folders if folder)
+    for file in (candidate.file if candidate else "", *filter(os.path.exists, on_path)):
+        if package := _package_of(agent, file):
+            return str(package.get("version"))[:40]
+    return None
 
 
 def is_client(agent: Agent, file: str, prints: Callable[[Sequence[str], str], bool]) -> bool:
@@ -70,6 +80,14 @@ def is_client(agent: Agent, file: str, prints: Callable[[Sequence[str], str], bo
         return False
     flag, text = LAUNCHERS[agent].signature
     return prints([file, flag], text)
+
+
+def _package_of(agent: Agent, file: str) -> dict[str, Any] | None:
+    for folder in Path(os.path.realpath(file)).parents[:_DEEPEST_IN_A_PACKAGE] if file else ():
+        package = settings_in(f"{folder}/package.json")
+        if isinstance(name := package.get("name"), str):
+            return package if name.partition("-linux")[0] in LAUNCHERS[agent].packages else None
+    return None
 
 
 def _may_start(name: str, file: str) -> bool:

@@ -264,7 +264,7 @@ class Daemon:
         engine, health = self.engine, self.engine.health
         streams = list(engine.streams)
         sessions = (
-            (stream.agent, tracked.session)
+            (stream.agent, tracked.session, tracked.client)
             for stream in streams
             if not (stream.reader.old_release or formats.is_unreadable(stream.reader))
             for tracked in stream.sessions.values()

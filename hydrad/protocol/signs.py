@@ -9,6 +9,7 @@ Sign = Literal[
     "steps",
     "results",
     "output",  # the size of a result
+    "hooks",  # of any kind
     "requests",  # the hook before a tool
     "step_ends",  # the hook after a step
 ]
@@ -21,6 +22,7 @@ WITHOUT: dict[Sign, str] = {
     "steps": "ran tools, but recorded no step",
     "results": "ran tools, but recorded no results",
     "output": "ran tools, but did not show their output",
+    "hooks": "went on working while its hooks were not firing",
     "requests": "ran tools without calling its hook before them",
     "step_ends": "went on working without calling its hook after each step",
 }

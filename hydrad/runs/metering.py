@@ -47,7 +47,7 @@ def needs(run: Run, sign: Sign, hooks_report_steps: bool) -> bool:
         case "steps":
             ends_at_a_step = STEPS.field in limits or BYTES.field in limits or run.terms.stop_at
             return not hooks_report_steps and bool(ends_at_a_step)
-        case "step_ends":
+        case "hooks" | "step_ends":
             return run.needs_hooks
         case "requests":  # the calls are then counted when their step ends
             return False

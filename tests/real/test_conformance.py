@@ -192,6 +192,8 @@ def test_a_loop_of_sessions_that_use_no_tool_is_never_free(client, monkeypatch, 
     loop = f"for n in 1 2 3 4; do {shlex.join(client.profile.command())} </dev/null; done; true"
     done = client.run("hydrad", "run", "--max-cost", 50, "--", "sh", "-c", loop)
     assert done.returncode == status, done.stderr
+    title = AGENTS[client.profile.agent].title
+    assert bool(re.search(rf"{title} \d+\.\d+\.\d+ recorded", done.stderr)) == bool(status)
     assert (len(client.api.prompts("main")) == 3) == bool(status)
 
 

@@ -32,7 +32,7 @@ def test_a_run_needs_only_the_signs_behind_its_own_limits(options, with_step_hoo
     def needed(reports_steps):
         return {x for x in WITHOUT if metering.needs(new_run(**options), x, reports_steps)}
 
-    assert needed(True) - {"step_ends"} == with_step_hooks
+    assert needed(True) - {"hooks", "step_ends"} == with_step_hooks
     assert needed(False) - needed(True) == without
 
 

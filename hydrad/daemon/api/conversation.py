@@ -115,7 +115,8 @@ class Conversations:
         engine = self._daemon.engine
         with suppress(Refused):  # two runs have that name
             if (opened := engine.runs.get(engine.runs.id_of(run))) and opened.run.needs_hooks:
-                engine.audit.stop_for_fault(opened, "ungoverned", clock.now())
+                cause = "its work has reached a client's background service, which no run can hold"
+                engine.audit.stop_for_fault(opened, "ungoverned", clock.now(), cause)
 
 
 async def _ask_for(names: tuple[str, ...], connection: Connection) -> dict[str, str] | None:

@@ -89,8 +89,8 @@ class Audit:
             return
         chain = [x for x in opened.run.chain if metering.needs(x, sign, reports_steps(tracked))]
         for run in (run for run in chain if run.state.phase is not Phase.STOPPING):
-            cause = formats.lack_of(sign, AGENTS[session.agent], session)
-            run.stop("ungoverned" if sign == "step_ends" else "unmeasured", cause)
+            cause = formats.lack_of(sign, AGENTS[session.agent], session, tracked.client)
+            run.stop("ungoverned" if sign in ("hooks", "step_ends") else "unmeasured", cause)
             self._runs.changed(opened, now)
 
     def stop_for_fault(

@@ -163,7 +163,7 @@ class Unhooked:
         since = max(opened.run.terms.started_at, writer.started_at(now.wall))
         if uncharged.latest >= since:
             # Stopped first: a limit as the reason would say that the agent is being held to it.
-            self._engine.audit.stop_for_fault(opened, "ungoverned", now)
+            self._engine.audit.stop_for_sign(opened, main, "hooks", now)
             self._roster.join(main, opened, since, now)
             self._engine.sessions.reconsider_family(main, now)
             self._engine.process(now)
