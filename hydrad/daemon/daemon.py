@@ -14,6 +14,7 @@ from hydrad.agents.interface.launching import SCRATCH_PREFIX
 from hydrad.daemon.alarm import LoopAlarm
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.gate import Gate
+from hydrad.daemon.reading.filler import Filler
 from hydrad.daemon.reading.reader import Reader
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.watchdog import Watchdog
@@ -54,6 +55,7 @@ class Daemon:
         )
         self.saver = Saver(engine)
         self.reader = Reader(engine, self.saver, now)
+        self.filler = Filler(engine, self.saver)
         self.gate = Gate(engine, self.reader, self.saver)
         self._watchdog = Watchdog(engine.runs, engine.sessions, now)
         self._prices_changed = anyio.Event()

@@ -17,17 +17,16 @@ from hydrad.daemon.runs.lost import LostRuns
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
-from hydrad.daemon.saving.cache import Cache
 from hydrad.daemon.saving.changes import Alarm, Changes
 from hydrad.daemon.saving.committer import Committer
-from hydrad.daemon.sessions.charge_book import ChargeBook, Gain
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.models import Models
-from hydrad.daemon.sessions.products import Products
 from hydrad.daemon.sessions.quotas import Quotas
 from hydrad.daemon.sessions.sessions import Sessions
 from hydrad.daemon.sessions.streams import Streams
 from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.history.charge_book import ChargeBook, Gain
+from hydrad.history.products import Products
 from hydrad.protocol import Message
 from hydrad.runs.endings import Exit
 from hydrad.sessions.lifecycle import Input
@@ -35,6 +34,7 @@ from hydrad.sessions.observations import Observation
 from hydrad.sessions.pipeline import Change, Pipeline
 from hydrad.sessions.session import Session
 from hydrad.spend.charges import Charge
+from hydrad.store.cache import Cache
 from hydrad.store.eventlog import EventLog
 from hydrad.store.store import Store
 from hydrad.system.health import Health
@@ -141,6 +141,11 @@ class Engine:
         if commit != "later":
             events = self.committer.commit(now, with_loose_rows=commit == "everything")
             self._subscribers.publish(events)
+
+    def record_history(self, session: Session, charges: Iterable[Charge], now: Now) -> None:
+        """Record charges from a file that need not be live. That makes no event for its session."""
+        self._pay([gain for charge in charges for gain in self._record(session, charge)], now)
+        self.process(now, commit="later")
 
     def close_sessions_of(self, opened: OpenRun, now: Now) -> None:
         """End the sessions of a run whose processes are gone. A killed one has said no goodbye."""

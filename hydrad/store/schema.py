@@ -5,6 +5,7 @@ from typing import Any
 
 from hydrad.store.connecting import VERSION
 from hydrad.store.table import Table
+from hydrad.store.tables.bookmarks import BOOKMARKS
 from hydrad.store.tables.charges import CHARGES
 from hydrad.store.tables.ended_runs import ENDED_RUNS
 from hydrad.store.tables.forgotten import FORGOTTEN
@@ -36,6 +37,7 @@ TABLES: tuple[Table[Any], ...] = (
     MEMBERS,
     ENDED_RUNS,
     MEMBERSHIPS,
+    BOOKMARKS,
     SPENDERS,
     PRODUCTS,
     CHARGES,

@@ -6,11 +6,11 @@ from typing import Any, TypeVar, cast
 
 from msgspec import convert, to_builtins
 
-from hydrad.daemon.saving.cache import Cache
 from hydrad.protocol.records import ActivityName, RunRecord
 from hydrad.runs.member import Member
 from hydrad.runs.membership import Membership
 from hydrad.runs.run import Progress, Run, Terms
+from hydrad.store.cache import Cache
 from hydrad.store.store import Store
 from hydrad.store.tables.members import MEMBERS, MemberState, StoredMember
 from hydrad.store.tables.open_runs import OPEN_RUNS, StoredProgress, StoredRun, StoredTerms

@@ -7,9 +7,9 @@ from msgspec.structs import astuple, replace
 from hydrad.agents import EXTERNAL
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.registry import Runs
-from hydrad.daemon.sessions.charge_book import ChargeBook, Gain
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.history.charge_book import ChargeBook, Gain
 from hydrad.runs.membership import Membership, covering, start_of
 from hydrad.sessions.session import Session
 from hydrad.store.store import Store

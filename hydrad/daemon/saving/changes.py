@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Protocol
 
-from hydrad.daemon.saving.cache import Cache
 from hydrad.protocol import Message
+from hydrad.store.cache import Cache
 from hydrad.store.store import Store
 from hydrad.system.times import Now
 

@@ -7,10 +7,10 @@ import math
 
 from msgspec import Raw
 
-from hydrad.daemon.saving.cache import Cache
 from hydrad.daemon.saving.changes import Changes
 from hydrad.daemon.saving.garbage import Collector
 from hydrad.protocol import Message, encode
+from hydrad.store.cache import Cache
 from hydrad.store.eventlog import EventLog
 from hydrad.store.store import Store
 from hydrad.store.tables.position import POSITION, Position

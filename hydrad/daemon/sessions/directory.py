@@ -25,6 +25,9 @@ class Directory:
     def get(self, session: str | None) -> Tracked | None:
         return self._by_id.get(session or "")
 
+    def session(self, id: str) -> Session | None:
+        return tracked.session if (tracked := self._by_id.get(id)) else None
+
     def ids(self) -> Iterator[str]:
         return iter(self._by_id)
 

@@ -5,10 +5,10 @@ from msgspec import Struct
 from hydrad.context import Snapshot, mode_for, percentage
 from hydrad.context.mode import MODE_NAMES
 from hydrad.context.tracker import Source
-from hydrad.daemon.saving.cache import Cache
 from hydrad.daemon.saving.changes import Changes
 from hydrad.protocol.records import ModelRecord
 from hydrad.sessions.session import Session
+from hydrad.store.cache import Cache
 from hydrad.store.store import Store
 from hydrad.store.tables.models import MODELS, StoredModel
 from hydrad.system.times import Now, to_seconds, to_text

@@ -9,13 +9,13 @@ from hydrad.agents import EXTERNAL
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Database
 from hydrad.daemon.saving.changes import Changes
-from hydrad.daemon.sessions.charge_book import ChargeBook
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.memory import Memory
 from hydrad.daemon.sessions.stalls import StallDetector
 from hydrad.daemon.sessions.stream import Stream
 from hydrad.daemon.sessions.streams import Streams
 from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.history.charge_book import ChargeBook
 from hydrad.protocol import Message
 from hydrad.protocol.events import Filter
 from hydrad.protocol.hooks import HookEvent, Identity

@@ -12,7 +12,6 @@ from hydrad.agents import AGENTS
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Reader
 from hydrad.agents.interface.seen import SeenIds
-from hydrad.daemon.saving.cache import Cache
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import Observation
@@ -21,6 +20,7 @@ from hydrad.sources import source_for
 from hydrad.sources.family import Family
 from hydrad.sources.interface import Batch, Source
 from hydrad.spend.charges import Charge
+from hydrad.store.cache import Cache
 from hydrad.store.store import Store
 from hydrad.store.tables.seen_rows import SEEN_ROWS, SeenRows
 from hydrad.store.tables.streams import STREAMS, StoredStream

@@ -12,13 +12,13 @@ from hydrad.agents import AGENTS
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client
 from hydrad.context import Mode
-from hydrad.daemon.saving.cache import Cache
 from hydrad.protocol.events import Reason
 from hydrad.protocol.hooks import Identity
 from hydrad.protocol.records import ActivityName, SessionRecord
 from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.lifecycle import Life, Phase
 from hydrad.sessions.session import Session
+from hydrad.store.cache import Cache
 from hydrad.store.store import Store
 from hydrad.store.tables.sessions import SESSIONS, StoredEvidence, StoredSession
 from hydrad.system.files import as_text

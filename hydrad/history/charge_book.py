@@ -5,12 +5,12 @@ and a file that has become shorter takes nothing from it.
 """
 
 from collections.abc import Iterator
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hydrad.daemon.sessions.directory import Directory
-from hydrad.daemon.sessions.products import Products
+from hydrad.history.products import Products
 from hydrad.protocol.records import DEEPEST
 from hydrad.sessions.session import Session
 from hydrad.spend.charges import Amount, Charge, repriced
@@ -39,8 +39,26 @@ class Gain(Struct, frozen=True, gc=False):
         return amount.minus(self.replaces.amount) if self.replaces else amount
 
 
+class Followed(Protocol):
+    """The sessions that a daemon has in memory, whose `spend` must move with their charges."""
+
+    def session(self, id: str) -> Session | None: ...
+
+    def lineage(self, session: Session) -> list[str]: ...
+
+
+class NoneFollowed:
+    """Stands for `Followed` in a command, which has no session in memory."""
+
+    def session(self, id: str) -> None:
+        return None
+
+    def lineage(self, session: Session) -> list[str]:
+        return [session.id]
+
+
 class ChargeBook:
-    def __init__(self, store: Store, directory: Directory, products: Products) -> None:
+    def __init__(self, store: Store, directory: Followed, products: Products) -> None:
         self._store, self._directory, self._products = store, directory, products
         self._spenders: dict[str, Spender] = {}  # by session; those that were charged of late
         self._changed: dict[str, None] = {}  # an ordered set of sessions
@@ -53,7 +71,9 @@ class ChargeBook:
             if stored.spender != payer.id:
                 payer = self._spender_numbered(stored.spender)
             recorded = self._at_current_price(stored, payer)
-        totals = self._totals(payer) or Totals()
+        totals = self._totals(payer)
+        if totals is None:  # only a correction depends on the session's other charges
+            totals = (read.kind == "correction" and self.totals_of(reader)) or Totals()
         if (charge := totals.to_record_for(read, recorded)) is None:
             return None
         self._put(id, payer, recorded, charge)
@@ -147,16 +167,16 @@ class ChargeBook:
 
     def _totals(self, spender: Spender) -> Totals | None:
         """Return a session's totals, if it is being followed."""
-        tracked = self._directory.get(spender.session)
-        if tracked is None or tracked.session.agent != spender.agent:
+        session = self._directory.session(spender.session)
+        if session is None or session.agent != spender.agent:
             return None
-        if tracked.session.spend is None:
-            tracked.session.use_totals(Totals())
-        return tracked.session.spend
+        if session.spend is None:
+            session.use_totals(Totals())
+        return session.spend
 
     def _lineage(self, spender: Spender) -> list[str]:
-        if tracked := self._directory.get(spender.session):
-            return self._directory.lineage(tracked.session)
+        if session := self._directory.session(spender.session):
+            return self._directory.lineage(session)
         return [spender.session, spender.parent] if spender.parent else [spender.session]
 
     def _spender_for(self, reader: Session, session: str) -> Spender:

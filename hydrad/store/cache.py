@@ -27,17 +27,17 @@ class Cache:
         self.use_prices(prices)
 
     def use_prices(self, prices: str) -> None:
-        self._key = b"%08x" % zlib.crc32(f"{self._release} {prices}".encode())
+        self.key = b"%08x" % zlib.crc32(f"{self._release} {prices}".encode())
 
     def pack(self, state: object) -> bytes:
-        return self._key + _ENCODER.encode(state)
+        return self.key + _ENCODER.encode(state)
 
     def unpack(self, packed: bytes | None, kind: type[T]) -> T | None:
         """Return the state in a cache, or None if it is missing, damaged or out of date."""
-        if packed is None or not packed.startswith(self._key):
+        if packed is None or not packed.startswith(self.key):
             return None
         try:
-            return decode(packed[len(self._key) :], type=kind)
+            return decode(packed[len(self.key) :], type=kind)
         except jsonl.UNREADABLE:
             return None
 
