@@ -18,6 +18,7 @@ from hydrad.cli.render.events import tell
 from hydrad.errors import HydradError
 from hydrad.sessions.pipeline import Pipeline
 from hydrad.sources.scan import Folders, scan
+from hydrad.system.repositories import project_of
 
 SHARED_FROM = 8 << 20  # bytes; from here on, more processes pay
 LONG_REPLAY = 50 << 20
@@ -29,7 +30,11 @@ def replay_files(files: Sequence[str], as_json: bool, window: int | None) -> Non
     settings, registry = configuration.read(window)
     windows = SessionWindows(registry)
     pipeline = Pipeline(
-        windows.window_of, registry.prices.price_of, settings.risk_model, windows.key_of
+        windows.window_of,
+        registry.prices.price_of,
+        settings.risk_model,
+        windows.key_of,
+        lambda agent, session, cwd: project_of(cwd),
     )
     playback = Playback(pipeline, as_json, in_colour=sys.stdout.isatty())
     gc.disable()  # nothing here makes cycles, and the collector costs a tenth of the time

@@ -5,6 +5,7 @@ a test can drive it directly. Its callers are the readers, the hooks and the req
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -36,6 +37,7 @@ from hydrad.sessions.session import Session
 from hydrad.spend.charges import Charge
 from hydrad.store.cache import Cache
 from hydrad.store.eventlog import EventLog
+from hydrad.store.projects import project_of_session
 from hydrad.store.store import Store
 from hydrad.system.health import Health
 from hydrad.system.times import Now
@@ -81,7 +83,11 @@ class Engine:
         self.directory, self.streams = Directory(), Streams()
         self.windows = windows = SessionWindows(registry, self.directory.evidence_of)
         self.pipeline = Pipeline(
-            windows.window_of, registry.prices.price_of, settings.risk_model, windows.key_of
+            windows.window_of,
+            registry.prices.price_of,
+            settings.risk_model,
+            windows.key_of,
+            partial(project_of_session, store),
         )
         self.products = Products(store, registry.prices)
         self.book = ChargeBook(store, self.directory, self.products)

@@ -16,6 +16,7 @@ from hydrad.sessions.session import Session
 from hydrad.spend.charges import Amount, Charge, repriced
 from hydrad.spend.totals import Totals
 from hydrad.store.ids import id_for
+from hydrad.store.projects import project_of_folder
 from hydrad.store.store import Store
 from hydrad.store.tables import charges
 from hydrad.store.tables.charges import CHARGES, StoredCharge
@@ -188,9 +189,11 @@ class ChargeBook:
         stored = self._store.get(SPENDERS, id)
         spender = stored or Spender(id, reader.agent, session, None, None)
         parent = reader.parent if session == reader.id else spender.parent
-        spender = self._spenders[session] = replace(
-            spender, parent=parent, cwd=spender.cwd or reader.cwd
-        )
+        cwd, project = spender.cwd or reader.cwd, spender.project or reader.project
+        if cwd and not project:
+            project = project_of_folder(self._store, cwd)
+        spender = replace(spender, parent=parent, cwd=cwd, project=project)
+        self._spenders[session] = spender
         if spender != stored:
             self._store.put(SPENDERS, spender)
         return spender

@@ -81,6 +81,7 @@ class SessionRecord(_InFleet):
     run: str | None
     run_name: str | None
     cwd: str | None
+    project: str | None
     path: str | None
     model: str | None
     used: int | None

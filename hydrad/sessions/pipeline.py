@@ -56,9 +56,10 @@ class Pipeline:
         price_of: PriceOf,
         risk_model: RiskModel,
         key_of: Callable[[str, str], str] = lambda agent, model: model,
+        project_of: Callable[[str, str, str], str] = lambda agent, session, cwd: cwd,
     ) -> None:
         """`key_of` gives one spelling for the ids to which an agent gives the same window."""
-        self._key_of = key_of
+        self._key_of, self._project_of = key_of, project_of
         self.window_of, self.price_of, self.risk_model = window_of, price_of, risk_model
 
     def configure(self, price_of: PriceOf, risk_model: RiskModel) -> None:
@@ -113,12 +114,20 @@ class Pipeline:
         time = "" if moment is None else moment or written.text
         if time and session.activity.is_still:
             session.activity.moved(time)
+        if session.project is None:
+            self._find_project(session)
         session.decide(self.risk_model, cause, time)
         return change
 
     def reconsider(self, session: Session) -> None:
         """Decide the mode again, after the settings or the session's evidence have changed."""
+        if session.project is None:
+            self._find_project(session)
         session.decide(self.risk_model, "window" if self._resize(session) else None)
+
+    def _find_project(self, session: Session) -> None:
+        if session.cwd:
+            session.belongs_to(self._project_of(session.agent, session.id, session.cwd))
 
     def _charge_for(self, session: Session, spent: Spent, written: Now) -> Charge:
         at = to_seconds(spent.time) or written.wall

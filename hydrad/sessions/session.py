@@ -59,6 +59,7 @@ class Session(Struct, gc=False, array_like=True):
     run: str | None = None  # for its record; what a run is charged follows from memberships
     run_name: str | None = None
     cwd: str | None = None
+    project: str | None = None
     path: str | None = None
     evidence: Evidence = field(default_factory=Evidence)
     forecaster: Forecaster | None = None  # None where only levels are known
@@ -106,7 +107,7 @@ class Session(Struct, gc=False, array_like=True):
             evidence=_evidence_in(record),
             activity=Activity.from_record(record),
         )
-        session.run_name = record.get("run_name")
+        session.run_name, session.project = record.get("run_name"), record.get("project")
         if spend := record.get("spend"):
             session.spend = Totals.from_record(spend)
         if record["pct"] is not None:
@@ -167,6 +168,9 @@ class Session(Struct, gc=False, array_like=True):
     def works_in(self, cwd: str | None) -> None:
         """Keep the first folder that is named: an agent's shell changes folder as it works."""
         self.cwd = self.cwd or cwd
+
+    def belongs_to(self, project: str) -> None:
+        self.project = project
 
     def expect_fed_level(self, pct: int) -> None:
         """Note a level that `hydrad feed` is about to write into this session's file."""
@@ -313,6 +317,7 @@ class Session(Struct, gc=False, array_like=True):
         record["run"] = self.run
         record["run_name"] = self.run_name
         record["cwd"] = self.cwd
+        record["project"] = self.project
         record["path"] = self.path
         record["model"] = self.evidence.model
         record["used"] = used

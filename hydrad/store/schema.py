@@ -5,9 +5,11 @@ from typing import Any
 
 from hydrad.store.connecting import VERSION
 from hydrad.store.table import Table
+from hydrad.store.tables import hours
 from hydrad.store.tables.bookmarks import BOOKMARKS
 from hydrad.store.tables.charges import CHARGES
 from hydrad.store.tables.ended_runs import ENDED_RUNS
+from hydrad.store.tables.folders import FOLDERS
 from hydrad.store.tables.forgotten import FORGOTTEN
 from hydrad.store.tables.heartbeat import HEARTBEAT
 from hydrad.store.tables.members import MEMBERS
@@ -38,15 +40,17 @@ TABLES: tuple[Table[Any], ...] = (
     ENDED_RUNS,
     MEMBERSHIPS,
     BOOKMARKS,
+    FOLDERS,
     SPENDERS,
     PRODUCTS,
     CHARGES,
 )
+STATEMENTS = [statement for table in TABLES for statement in table.schema] + hours.SCHEMA
 
 
 def create(connection: sqlite3.Connection) -> None:
     """Create the tables in an empty database. Each then has the same first page in every file."""
-    statements = ";".join(statement for table in TABLES for statement in table.schema)
+    statements = ";".join(STATEMENTS)
     connection.executescript(
         f"PRAGMA page_size = {PAGE}; BEGIN; {statements}; PRAGMA user_version = {VERSION}; COMMIT"
     )
@@ -55,4 +59,4 @@ def create(connection: sqlite3.Connection) -> None:
 def is_intact(connection: sqlite3.Connection) -> bool:
     """Tell whether a database has all the tables, as they should be. Raises as a query does."""
     found = {sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master")}
-    return all(statement in found for table in TABLES for statement in table.schema)
+    return found.issuperset(STATEMENTS)

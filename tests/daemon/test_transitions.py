@@ -132,7 +132,7 @@ def test_an_idle_session_ends_is_forgotten_and_wakes_into_a_new_chain(home):
     home.stop()
     with closing(sqlite3.connect(home.state / "state.db")) as database:
         used = {x.name for x in TABLES if database.execute(f"SELECT * FROM {x.name}").fetchone()}
-    assert used == {"position", "models", "charges", "spenders", "products"}
+    assert used == {"position", "models", "charges", "folders", "spenders", "products"}
 
 
 def test_every_call_updates_its_models_snapshot(daemon):

@@ -27,7 +27,7 @@ MANY = 3000
 
 
 def test_the_tables_are_those_of_format_3():
-    statements = [f"{statement};" for table in schema.TABLES for statement in table.schema]
+    statements = [f"{statement};" for statement in schema.STATEMENTS]
     assert statements == (FIXTURES / "schema-v3.sql").read_text().splitlines()
 
 

@@ -11,6 +11,7 @@ class Spender(Struct, gc=False):
     session: str
     parent: str | None
     cwd: str | None
+    project: str | None = None  # known once `cwd` is; see `store/projects.py`
 
 
 SPENDERS = Table("spenders", Spender, key=["id"], stored_by=["id"], indexes=["parent"])
