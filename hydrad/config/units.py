@@ -20,6 +20,7 @@ _SECONDS = {
         ("m min mins minute minutes", 60),
         ("h hr hrs hour hours", 3600),
         ("d day days", 86_400),
+        ("w wk wks week weeks", 7 * 86_400),
     )
     for name in names.split()
 }
