@@ -9,6 +9,10 @@ class ConfigError(HydradError):
     """A settings or registry file cannot be used."""
 
 
+class BadQuery(HydradError):
+    """A report was asked for with a key, a time or a filter that cannot be used."""
+
+
 class FleetUnavailable(HydradError, ConnectionError):
     """The fleet's NATS server cannot be reached, or does not answer."""
 

@@ -21,6 +21,7 @@ COMMANDS = (
     "record",
     "run",
     "runs",
+    "spend",
     "stop",
     "extend",
     "top",

@@ -2,6 +2,7 @@
 
 from hydrad.client.aio import AsyncClient
 from hydrad.client.blocking import Client
+from hydrad.client.spend import SpendReport
 from hydrad.client.wire import DaemonUnavailable, GovernedRun, RequestError
 from hydrad.errors import FleetUnavailable
 from hydrad.protocol.events import (
@@ -33,6 +34,7 @@ from hydrad.protocol.records import (
     SpendRecord,
     Status,
 )
+from hydrad.protocol.spend import SpendRow
 
 __all__ = [
     "ActivityEvent",
@@ -64,6 +66,8 @@ __all__ = [
     "RunStoppedEvent",
     "SessionRecord",
     "SpendRecord",
+    "SpendReport",
+    "SpendRow",
     "Status",
     "Update",
 ]

@@ -1,15 +1,18 @@
 """The async client, for asyncio or trio."""
 
+import math
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from hydrad import hook
-from hydrad.client import wire
+from hydrad.client import spend, wire
 from hydrad.client.blocking import Client
+from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
 from hydrad.protocol.records import Charges, RunLimits, RunRecord, SessionRecord, Status
+from hydrad.protocol.spend import SpendOptions
 
 if TYPE_CHECKING:  # msgspec is slow to import, and only the daemon needs it
     from hydrad.protocol.requests import RecordOptions, Request
@@ -30,6 +33,14 @@ class AsyncClient:
         if self.nats is not None:
             return cast(Status, await wire.fleet_view(self.nats, session).status(self.timeout))
         return cast(Status, await self._ask({"op": "status", "session": session}))
+
+    async def spend(
+        self, *, progress: Callable[[int, int], None] | None = None, **options: Unpack[SpendOptions]
+    ) -> SpendReport:
+        """As `Client.spend`."""
+        if self.nats is not None:
+            return await spend.of_fleet(self.nats, options)
+        return SpendReport(await self._ask(spend.request(options), progress))
 
     async def record(
         self, session: str, model: str, used: int, **options: Unpack["RecordOptions"]
@@ -89,13 +100,20 @@ class AsyncClient:
     async def request(self, op: str, **fields: object) -> Any:
         return await self._ask(cast("Request", {"op": op, **fields}))
 
-    async def _ask(self, request: "Request") -> Any:
+    async def _ask(
+        self, request: "Request", progress: Callable[[int, int], None] | None = None
+    ) -> Any:
+        """Return the reply. Each line of progress before it starts the timeout again."""
         import anyio
 
         try:
-            with anyio.fail_after(self.timeout):
+            with anyio.fail_after(self.timeout) as scope:
                 async with self._send(wire.line(request)) as read_line:
-                    return wire.reply(await read_line())
+                    while (reply := wire.reply(await read_line())).get("type") == "progress":
+                        scope.deadline = anyio.current_time() + (self.timeout or math.inf)
+                        if progress:
+                            progress(reply["done"], reply["total"])
+                    return reply
         except OSError as error:
             raise wire.DaemonUnavailable(self.path, error) from None
 

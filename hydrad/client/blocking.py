@@ -2,14 +2,16 @@
 
 import socket
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from hydrad import hook
-from hydrad.client import wire
+from hydrad.client import spend, wire
+from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
 from hydrad.protocol.records import Charges, RunLimits, RunRecord, SessionRecord, Status
+from hydrad.protocol.spend import SpendOptions
 
 if TYPE_CHECKING:  # msgspec is slow to import, and only the daemon needs it
     from hydrad.protocol.requests import RecordOptions, Request
@@ -18,8 +20,8 @@ if TYPE_CHECKING:  # msgspec is slow to import, and only the daemon needs it
 class Client:
     """Each request has a connection of its own, so a client outlives the daemon's restarts.
 
-    With `nats`, a URL, `status` and `subscribe` show the whole fleet. The other methods always
-    go to this machine's daemon.
+    With `nats`, a URL, `status`, `subscribe` and `spend` show the whole fleet. The other methods
+    always go to this machine's daemon.
     """
 
     def __init__(
@@ -34,6 +36,27 @@ class Client:
 
             return cast(Status, blocking.status(wire.fleet_view(self.nats, session), self.timeout))
         return cast(Status, self._ask({"op": "status", "session": session}))
+
+    def spend(
+        self, *, progress: Callable[[int, int], None] | None = None, **options: Unpack[SpendOptions]
+    ) -> SpendReport:
+        """Return the rows of `hydrad spend --json`, whose options this takes.
+
+        While the daemon reads files, `progress` is given the bytes done and the bytes in all.
+        """
+        if self.nats is not None:
+            from hydrad.fleet import blocking
+
+            return blocking.call(spend.of_fleet, self.nats, options)
+        try:
+            with self._send(wire.line(spend.request(options)), self.timeout) as sock:
+                lines = sock.makefile("rb")
+                while (reply := wire.reply(lines.readline(wire.MAX_REPLY)))["type"] == "progress":
+                    if progress:
+                        progress(reply["done"], reply["total"])
+        except OSError as error:
+            raise wire.DaemonUnavailable(self.path, error) from None
+        return SpendReport(reply)
 
     def record(
         self, session: str, model: str, used: int, **options: Unpack["RecordOptions"]

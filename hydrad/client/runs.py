@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hydrad import hook
 from hydrad.agents.interface.launching import SCRATCH_PREFIX
@@ -15,14 +15,17 @@ from hydrad.budget.limits import LIMITS, flags_of
 from hydrad.client import environment, wire
 from hydrad.client.starter import CannotStart, Starter
 from hydrad.client.wire import GovernedRun
-from hydrad.config import paths, units
-from hydrad.protocol.records import RunLimits, RunRecord
+from hydrad.config import paths
+from hydrad.config.limits import as_numbers
+from hydrad.protocol.records import RunLimits
 
 if TYPE_CHECKING:
     from hydrad.client.blocking import Client
 
 DAEMON_TIMEOUT = 30.0
 _PAUSE = 0.02
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -36,7 +39,7 @@ def governed(
 ) -> Iterator[GovernedRun]:
     limits = parse_limits(typed)
     with TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True) as scratch:
-        record = _with_a_daemon(
+        record = with_a_daemon(
             lambda: client.run_start(name=name, stop_at=stop_at, advise=advise, **limits), sockets
         )
         run = GovernedRun(record)
@@ -53,7 +56,7 @@ def governed(
         finally:
             try:
                 run.ended(
-                    _with_a_daemon(
+                    with_a_daemon(
                         lambda: client.run_end(run.id, status=status), sockets, resuming=True
                     )
                 )
@@ -65,22 +68,16 @@ def governed(
 def parse_limits(typed: Mapping[str, object]) -> RunLimits:
     """Parse limits that are each a number, or what its flag takes, such as "30m"."""
     by_field = {limit.field: limit for limit in LIMITS}
-    limits: dict[str, Any] = {}
-    for field, given in typed.items():
+    limits: dict[str, Any] = as_numbers(typed)
+    for field, given in limits.items():
         if (limit := by_field.get(field)) is None:
             raise TypeError(f"{field!r} is not a limit; use any of {', '.join(by_field)}")
-        try:
-            limits[field] = units.BY_KIND[limit.kind](given) if isinstance(given, str) else given
-        except ValueError as error:
-            raise ValueError(f"{field}: {error}") from None
         if given is not None:
-            limit.check(field, limits[field])
+            limit.check(field, given)
     return cast(RunLimits, limits)
 
 
-def _with_a_daemon(
-    ask: Callable[[], RunRecord], sockets: list[str], resuming: bool = False
-) -> RunRecord:
+def with_a_daemon(ask: Callable[[], T], sockets: list[str], resuming: bool = False) -> T:
     """Make a request, and start a daemon for it if none listens. That leaves after its last run."""
     starter, give_up_at = Starter(paths.state_dir()), time.monotonic() + DAEMON_TIMEOUT
     while True:

@@ -27,6 +27,7 @@ class DaemonUnavailable(HydradError, ConnectionError):
     """No daemon listens, or it did not answer. A request that was sent may have been applied."""
 
     def __init__(self, path: str, cause: BaseException) -> None:
+        self.is_hung = isinstance(cause, TimeoutError)
         if isinstance(cause, FileNotFoundError | ConnectionRefusedError):
             self.problem = f"no daemon is listening on {path}"
             fix = ". Start one with `hydrad serve`, or as a service with `hydrad install`"

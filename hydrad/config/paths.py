@@ -11,6 +11,11 @@ def home_of(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or f"~/{default}").expanduser().absolute()
 
 
+def home_as_tilde(path: str) -> str:
+    home = os.path.expanduser("~")
+    return f"~{path[len(home) :]}" if f"{path}/".startswith(f"{home}/") else path
+
+
 def socket_path() -> Path:
     """The one that the environment names. The daemon listens in its state directory too."""
     return Path(hook.socket_paths()[0])

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from hydrad.config import yamlfile
 from hydrad.config.models import Model, read_models
 from hydrad.config.yamlfile import Seconds, Size, Tokens
+from hydrad.config.zones import zone_name
 from hydrad.context import DEFAULT_WINDOW
 from hydrad.context.risk import RiskModel
 from hydrad.errors import ConfigError
@@ -29,6 +30,7 @@ class Settings(Struct, frozen=True):
     event_log_files: Annotated[int, Meta(ge=2, le=MOST_LOG_FILES)] = 5
     log_level: LogLevel = "info"
     models: list[Model] = []
+    timezone: str | None = None  # the machine's
 
     def __post_init__(self) -> None:
         for name, example in ("default_window", "200k"), ("event_log_size", "16MB"):
@@ -50,6 +52,8 @@ def load_settings(path: Path, agents: tuple[str, ...]) -> Settings:
             value = yamlfile.choose(value, _CHOICES[name], f"{path}: `{name}`: unknown value")
         elif name == "roots":
             value = _roots(value, path, agents)
+        elif name == "timezone":
+            value = zone_name(value, f"{path}: `timezone`")
         elif name == "models":
             value = read_models(value, path, in_settings=True)
         fields[name] = value

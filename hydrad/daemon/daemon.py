@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from hydrad.agents import configuration, formats
 from hydrad.agents.interface.launching import SCRATCH_PREFIX
+from hydrad.config.settings import Settings
 from hydrad.daemon.alarm import LoopAlarm
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.gate import Gate
@@ -76,7 +77,7 @@ class Daemon:
         for opened in engine.runs:
             if opened.run.progress.spending.expects_more:
                 self.reader.read_run_again(opened, now)
-        await self._mend_store(now)
+        await self.mend_store(now)
         await self.saver.written()
 
     def start_tasks(self, tasks: TaskGroup) -> None:
@@ -84,6 +85,10 @@ class Daemon:
         tasks.start_soon(self.saver.keep_store_small)
         tasks.start_soon(self.hub.drop_hangups)
         tasks.start_soon(self._keep_prices_current)
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings.settings
 
     @property
     def until_next_tick(self) -> float:
@@ -99,7 +104,7 @@ class Daemon:
         self.reader.notice_suspension(clock.now())
         await self.end_forsaken_runs()
         self._watchdog.tick(now := clock.now())
-        await self._mend_store(now)
+        await self.mend_store(now)
         if now.steady - self._saved_at >= SAVE_EVERY:
             self._saved_at = now.steady
             self.reader.file_events.check()
@@ -226,7 +231,7 @@ class Daemon:
         if opened.folder and os.path.basename(opened.folder).startswith(SCRATCH_PREFIX):
             await anyio.to_thread.run_sync(shutil.rmtree, opened.folder, True)
 
-    async def _mend_store(self, now: Now) -> None:
+    async def mend_store(self, now: Now) -> None:
         """Write again what is in memory, if the store lacks part of it or has been damaged."""
         engine = self.engine
         if engine.store.repairs > self._repairs_handled:

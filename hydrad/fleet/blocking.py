@@ -3,8 +3,9 @@
 import asyncio
 import atexit
 import time
-from collections.abc import Generator
+from collections.abc import Awaitable, Callable, Generator
 from contextlib import ExitStack, aclosing
+from typing import TypeVar
 
 import anyio
 from anyio.from_thread import start_blocking_portal
@@ -13,10 +14,16 @@ from anyio.streams.memory import MemoryObjectSendStream
 from hydrad.fleet.view import FleetView
 from hydrad.protocol import Message
 
+T = TypeVar("T")
+
+
+def call(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    with start_blocking_portal() as portal:
+        return portal.call(function, *arguments)
+
 
 def status(view: FleetView, timeout: float | None) -> Message:
-    with start_blocking_portal() as portal:
-        return portal.call(view.status, timeout)
+    return call(view.status, timeout)
 
 
 def ended_runs(view: FleetView, after: str) -> list[Message]:

@@ -16,6 +16,7 @@ from hydrad.fleet.link import FAILURES, Interrupted, Link, connect, pause
 from hydrad.fleet.mirror import Mirror
 from hydrad.fleet.publisher import Publisher, Refusal
 from hydrad.fleet.retry import ELECTION_TIMEOUT
+from hydrad.fleet.spend import SpendSender
 
 SYNC_EVERY = 1.0  # bounds the writes for a record that changes without an event
 HOLDER_TIMEOUT = 2.0
@@ -33,16 +34,22 @@ class Forwarder:
         self._last_said = ""
         self._has_single_replicas = anyio.Event()
         self._refusal = Refusal()
+        self._has_its_name = anyio.Event()
 
     async def run(self) -> None:
         """Until it is cancelled, or raises."""
         failure = None
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._replicate_stores)
+            tasks.start_soon(self._send_spend)
             failure = await self._forward_until_hopeless()
             tasks.cancel_scope.cancel()
         if failure:  # out here, where no exception group wraps it
             raise failure
+
+    async def _send_spend(self) -> None:
+        await self._has_its_name.wait()
+        await SpendSender(self._urls, self._host, self._daemon, self._say).run()
 
     async def _replicate_stores(self) -> None:
         while True:
@@ -79,6 +86,7 @@ class Forwarder:
         try:
             await mirror.sync(self._refusal.reason)
             self._reached_server = True
+            self._has_its_name.set()
             if await stores.with_one_replica(link):
                 self._has_single_replicas.set()
             async with anyio.create_task_group() as tasks:

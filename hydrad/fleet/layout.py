@@ -17,6 +17,7 @@ EVENTS = "HYDRAD_EVENTS"
 ALL_HOSTS = "hydrad.events.*"
 RECORDS = "hydrad"  # host.<host>, session.<host>.<id>, run.<host>.<id>
 CURSORS = "hydrad-cursors"  # <host>.<epoch> and <host>: they must outlive events and records
+SPEND = "hydrad-spend"  # <host>.<year>-<month>.<day>
 
 _LONGEST_TOKEN = 200  # the server hangs up on a subject of over 4 kB
 
@@ -49,6 +50,11 @@ def host_key(host: str) -> str:
 def record_key(host: str, record: Message) -> str:
     kind = "session" if "session" in record else "run"
     return f"{kind}.{token(host)}.{token(record[kind])}"
+
+
+def spend_key(host: str, day: str) -> str:
+    """`day` is a date such as 2027-01-04. Its month is a token, so that a viewer can pick one."""
+    return f"{token(host)}.{day[:7]}.{day[8:]}"
 
 
 def key_in(subject: str) -> str:

@@ -1,6 +1,6 @@
 """Making the stream and the buckets: as large as the server has room for, and on three servers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -50,34 +50,42 @@ STORES = (  # the stream comes last: viewers wait for it
     Store(layout.EVENTS, 7 * layout.DAY, 512 * MIB),
 )
 FULL_SIZE = sum(store.full_size for store in STORES)
+# Apart from the others, as the permissions of an older fleet do not cover it. It has no age limit.
+SPEND = Store.bucket(layout.SPEND, 0, 128 * MIB)
 
 
-async def create_missing(link: Link, say: Callable[[str], None]) -> None:
+async def create_missing(
+    link: Link, say: Callable[[str], None], stores: Sequence[Store] = STORES
+) -> None:
     """The server reserves each store's whole size, so all shrink together until they fit."""
-    if all([await link.stream_info(store.stream) for store in STORES]):
+    if all([await link.stream_info(store.stream) for store in stores]):
         return
+    full_size = sum(store.full_size for store in stores)
+    which = "the fleet's stores get" if stores is STORES else "the fleet's spend gets"
     for divisor in DIVISORS:
         try:
-            for store in STORES:
+            for store in stores:
                 await _create_or_resize(link, store, store.full_size // divisor)
         except APIError as error:
             if _is_out_of_room(error):
                 continue
             raise
         if divisor > 1:
-            size = f"{_in_mib(FULL_SIZE // divisor)} in place of {_in_mib(FULL_SIZE)}"
-            say(f"the server is short of storage, so the fleet's stores get {size}")
+            size = f"{_in_mib(full_size // divisor)} in place of {_in_mib(full_size)}"
+            say(f"the server is short of storage, so {which} {size}")
         return
     raise ConfigError(
         f"the NATS server at {link.server.url} has too little storage left. The fleet needs "
-        f"{_in_mib(FULL_SIZE // DIVISORS[-1])} for each replica, and uses up to "
-        f"{_in_mib(FULL_SIZE)}. Raise max_file, of the server or of the account"
+        f"{_in_mib(full_size // DIVISORS[-1])} for each replica, and uses up to "
+        f"{_in_mib(full_size)}. Raise max_file, of the server or of the account"
     )
 
 
-async def with_one_replica(link: Link) -> list[tuple[Store, StreamInfo]]:
+async def with_one_replica(
+    link: Link, stores: Sequence[Store] = STORES
+) -> list[tuple[Store, StreamInfo]]:
     """The stores that the loss of one server of a cluster would take along."""
-    found = [(store, await link.stream_info(store.stream)) for store in STORES]
+    found = [(store, await link.stream_info(store.stream)) for store in stores]
     return [
         (store, info)
         for store, info in found
@@ -85,7 +93,9 @@ async def with_one_replica(link: Link) -> list[tuple[Store, StreamInfo]]:
     ]
 
 
-async def replicate(urls: str, say: Callable[[str], None]) -> None:
+async def replicate(
+    urls: str, say: Callable[[str], None], stores: Sequence[Store] = STORES
+) -> None:
     """Raise the stores that a forwarder made with one replica, however long that takes.
 
     It has a connection of its own, because a request that is not permitted ends a link.
@@ -94,7 +104,7 @@ async def replicate(urls: str, say: Callable[[str], None]) -> None:
     while True:
         try:
             async with connect(urls) as link:
-                for store, info in await with_one_replica(link):
+                for store, info in await with_one_replica(link, stores):
                     if store.is_as_made(info.config):
                         await _raise_replicas(link, store, info.config)
                         say(f"raised {store.stream} to {REPLICAS} replicas")

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 
+from hydrad.client import SpendReport
 from hydrad.protocol.display import MODE_COLOURS, Record
 from hydrad.protocol.events import HOST_TYPES, RUN_TYPES
 from hydrad.protocol.records import NEEDS_A_PERSON, RUN_DEFAULTS
@@ -48,6 +49,7 @@ class Board:
         self.recent: deque[Record] = deque(maxlen=RECENT_EVENTS)
         self.problems: list[str] = []
         self.quota: list[Record] = []
+        self.spend: SpendReport | None = None  # of the last 30 days, by day
         self.connected = self.answering = False
         self.hosts_changed = threading.Event()
         self._status: Record = {}
@@ -83,6 +85,8 @@ class Board:
                 self._start_from(message)
             case "disconnected":
                 self.connected = False
+            case "spend":
+                self.spend = message["report"]
             case "poll_failed":
                 self.answering = False
             case "poll":  # what changes without an event

@@ -1,7 +1,10 @@
 """The Prometheus exporter. Gauges come from a status at each scrape, counters from events."""
 
+import time
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import get_args
 
@@ -21,6 +24,8 @@ from hydrad.protocol.records import NEEDS_A_PERSON, ActivityName, is_measured, m
 from hydrad.system.times import to_seconds
 
 TIMEOUT = 5.0  # under Prometheus's own scrape timeout
+HISTORY_TIMEOUT = 3.0
+OTHER_PROJECTS = "other"
 
 _SESSION_LABELS = "session", "agent", "project", "model"
 _SESSION_GAUGES = {
@@ -33,6 +38,12 @@ _SESSION_GAUGES = {
     "spent_dollars": "What a session has spent at list prices, side calls included.",
     "spent_tokens": "The tokens of a session's own responses, of all four kinds.",
     "unpriced_tokens": "Those of them that have no known price.",
+}
+_SPEND_GAUGES = {  # not counters, as a lower price lowers them
+    "spent_dollars": "All that was ever spent, at list prices, side calls included.",
+    "spent_tokens": "The tokens of all responses.",
+    "unpriced_tokens": "Those of them that have no known price.",
+    "responses": "All responses.",
 }
 _HEALTH_GAUGES = {
     "unreadable_transcripts": "Transcripts with responses but no readable usage.",
@@ -48,7 +59,7 @@ _HEALTH_COUNTERS = {
 
 class Exporter(Collector):
     def __init__(self, most: int) -> None:
-        """At most `most` sessions, and as many runs, get series of their own."""
+        """At most `most` sessions, and as many runs and projects, get series of their own."""
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._client, self._most = Client(timeout=TIMEOUT), most
         self._registry = CollectorRegistry()
@@ -102,6 +113,19 @@ class Exporter(Collector):
             yield from _activities(status["sessions"], self._most)
             yield from _quota(status.get("quota", []))
             yield from _runs(status["runs"], self._most)
+            yield from _spend(self._history(), self._most)
+
+    def _history(self) -> Sequence[Record]:
+        """Return all spend by agent and project. There is none until every file has been read."""
+        deadline = time.monotonic() + HISTORY_TIMEOUT
+
+        def give_up_if_late(done: int, total: int) -> None:
+            if time.monotonic() > deadline:
+                raise HydradError("the daemon is still reading")
+
+        with suppress(HydradError):
+            return self._client.spend(by="agent,project", since="all", progress=give_up_if_late)
+        return []
 
     def _counter(self, name: str, help: str, *labels: str) -> Counter:
         return Counter(f"hydrad_{name}", help, labels, registry=self._registry)
@@ -134,6 +158,22 @@ def _activities(sessions: Sequence[Record], most: int) -> Iterator[Metric]:
     samples = (([*_labels(record), record["activity"]], 1) for record in known[:most])
     labels = *_SESSION_LABELS, "activity"
     yield _gauge("session_activity", "1 for what a session is doing.", labels, samples)
+
+
+def _spend(rows: Sequence[Record], most: int) -> Iterator[Metric]:
+    """Give the dearest `most` rows a series each. The others are summed, so that none is lost."""
+    series: dict[tuple[str, str], Tally[str]] = defaultdict(Tally)
+    for place, row in enumerate(sorted(rows, key=lambda row: -row["usd"] - row["side_usd"])):
+        project = (row["project"] or "") if place < most else OTHER_PROJECTS
+        series[row["agent"] or "", _as_text(project)].update(
+            spent_dollars=row["usd"] + row["side_usd"],
+            spent_tokens=row["tokens"],
+            unpriced_tokens=row["unpriced"],
+            responses=row["responses"],
+        )
+    for name, help in _SPEND_GAUGES.items():
+        samples = (([*labels], figures[name]) for labels, figures in series.items())
+        yield _gauge(name, help, ["agent", "project"], samples)
 
 
 def _quota(windows: Sequence[Record]) -> Iterator[Metric]:

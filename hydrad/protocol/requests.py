@@ -1,7 +1,8 @@
 """The requests, and the errors that a wrong one gets."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict, cast, get_args
 
 from msgspec import Meta, ValidationError, convert
@@ -13,6 +14,7 @@ from hydrad.protocol.bounds import LARGEST, Count, Id, Name, PathText
 from hydrad.protocol.events import EVENT_TYPES
 from hydrad.protocol.points import stop_point
 from hydrad.protocol.records import CallSpend, Charges, RunLimits, RunRecord
+from hydrad.protocol.spend import SpendOptions
 from hydrad.system import jsonl
 
 Seconds = Annotated[float, Meta(ge=0, le=LARGEST)]
@@ -90,7 +92,25 @@ class RunList(TypedDict):
     op: Literal["run.list"]
 
 
+class Spend(SpendOptions):
+    op: Literal["spend"]
+    progress: NotRequired[bool]  # send `progress` lines while files are read
+
+
 # The rest are private: only hydrad's own programs send them.
+
+
+class SpendStamps(TypedDict):
+    """A forwarder asks which days have spend, and for a number that changes when a day's does."""
+
+    op: Literal["spend.stamps"]
+
+
+class SpendDays(TypedDict):
+    """A forwarder asks for the totals of some days."""
+
+    op: Literal["spend.days"]
+    days: Annotated[list[date], Meta(max_length=100)]
 
 
 class RunFacts(RunOptions):
@@ -180,8 +200,9 @@ class Yield(TypedDict):
 
 
 OfRuns = RunStart | RunCharge | RunExtend | RunStop | RunEnd | RunList
-Public = StatusRequest | Subscribe | Record | OfRuns
-Request = Public | HandBack | Supervise | Questions | Finish | Hook | Feed | Yield
+OfSpend = Spend | SpendStamps | SpendDays
+Public = StatusRequest | Subscribe | Record | Spend | OfRuns
+Request = Public | OfSpend | HandBack | Supervise | Questions | Finish | Hook | Feed | Yield
 
 
 class Refused(Exception):
@@ -206,7 +227,8 @@ _OBJECT = Decoder(Message)
 _NO_NUMBER = rb'"(\w{1,50})"\s*:\s*-?(?:NaN|Infinity|[\d.]{1,50}[eE]\+?\d{3})'  # as Python sends
 
 
-def parse(line: bytes) -> Request:
+def parse(line: bytes, as_numbers: Callable[[Message], Message] = dict) -> Request:
+    """Raises Refused. `as_numbers` reads the limits that are written with a unit."""
     try:
         given = jsonl.decode(_OBJECT, line)
     except jsonl.UNREADABLE as error:
@@ -218,6 +240,8 @@ def parse(line: bytes) -> Request:
     if (shape := _SHAPES.get(str(given.get("op")))) is None:
         raise Refused("unknown_op", f"`op` must be one of {', '.join(_PUBLIC)}")
     try:
+        if isinstance(given.get("limits"), dict):
+            given["limits"] = as_numbers(given["limits"])
         request = convert(given, shape)
         _check(request, given)
     except ValueError as error:

@@ -132,6 +132,10 @@ class Store:
             self._pending = Pending()
         return is_written
 
+    def mend(self, why: str) -> None:
+        """Go on with what can be read, as another connection has found the database damaged."""
+        self._salvage(Damaged(0, why))
+
     def close(self) -> None:
         self.database.close()
 

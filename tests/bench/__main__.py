@@ -23,6 +23,7 @@ from tests.bench import (
     hooks,
     latency,
     reading,
+    reports,
     scale,
     steady,
 )
@@ -50,6 +51,7 @@ SECTIONS = {
     "runs": hooks.many_runs,
     "history": hooks.stored_runs,
     "charges": charges.beside_a_million,
+    "reports": reports.a_year_of_a_million,
 }
 TABLES = {"commands": commands.main, "fleet": fleet.main}
 

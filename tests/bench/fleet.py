@@ -37,7 +37,7 @@ class SimulatedDaemon:
         self._status = status | {"seq": 0, "sessions": sessions}
 
     async def request(self, op):
-        return self._status
+        return {"stamps": {}} if op == "spend.stamps" else self._status
 
     async def subscribe(self, *, since, epoch, wait):
         status, sessions = self._status, self._status["sessions"]

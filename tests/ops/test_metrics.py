@@ -155,3 +155,14 @@ def test_spend_has_series_in_which_no_unpriced_token_is_free(daemon):
     assert exporter.values("session_spent_dollars") == [1.5]
     assert exporter.values("session_unpriced_tokens") == [7]
     assert exporter.values("run_spent", limit="cost")[0] > 1.5
+
+
+def test_all_spend_has_series_by_agent_and_project(daemon):
+    exporter, odd = Exporter(daemon, "--max-sessions", "2"), '/a"} 1\n'
+    append(daemon.projects / "p/old.jsonl", call(20_000, "made-up", at=10**9))
+    for folder, usd in (odd, 4), ("/b", 3), ("/c", 2), ("/d", 1):
+        daemon.client.record(folder, "m", 1, cwd=folder, spend={"input": 10, "usd": usd})
+    assert exporter.values("spent_dollars", agent="external") == [4, 3, 3]
+    assert exporter.values("spent_dollars", project=odd.replace("\n", "\\n")) == [4]
+    assert exporter.values("responses", agent="external", project="other") == [2]
+    assert exporter.values("unpriced_tokens", agent="claude-code") == [20_020]

@@ -31,7 +31,7 @@ def _address(ctx: click.Context, param: click.Parameter, text: str) -> tuple[str
     default=200,
     show_default=True,
     metavar="N",
-    help="Only this many sessions and runs, the most urgent, get series of their own.",
+    help="Only this many sessions, runs and projects get series of their own.",
 )
 def metrics(listen: tuple[str, int], max_sessions: int) -> None:
     """Serve sessions, budgets and health to Prometheus.

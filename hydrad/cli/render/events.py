@@ -1,8 +1,11 @@
 """Events, one to a line, and the notices on stderr."""
 
+from datetime import datetime
+
 import click
 
 from hydrad.budget.words import spent
+from hydrad.config.zones import display_zone
 from hydrad.protocol.display import (
     ACTIVITY_COLOURS,
     MODE_COLOURS,
@@ -16,6 +19,7 @@ from hydrad.protocol.display import (
 )
 from hydrad.protocol.events import HOST_TYPES, SHAPES
 from hydrad.runs.endings import why_over
+from hydrad.system.times import to_seconds
 
 
 def tell(news: str) -> None:
@@ -33,12 +37,19 @@ def tell_of_hosts(message: Record) -> None:
 
 def event_line(event: Record, with_outlook: bool = True) -> str:
     """One event on one line. `click.echo` drops the colours when the output is piped."""
-    when = click.style(printable(event["time"][11:19]), dim=True)
+    when = click.style(_clock(event["time"]), dim=True)
     host = f"{printable(event['host'])}  " if "host" in event else ""
     late = click.style("  (late)", dim=True) if event.get("late") else ""
     ahead = with_outlook and event["type"] == "mode"
     details = click.style(f"  {outlook(event)}", dim=True) if ahead else ""
     return f"{when}  {host}{_news(event)}{details}{late}"
+
+
+def _clock(time: str, form: str = "%H:%M:%S") -> str:
+    """Return a time as the user's clock shows it."""
+    if (seconds := to_seconds(time)) is None:
+        return printable(time[11:19])
+    return datetime.fromtimestamp(seconds, display_zone()).strftime(form)
 
 
 def _news(event: Record) -> str:
@@ -62,7 +73,9 @@ def _news(event: Record) -> str:
         what = f"{event['from'] or 'new'} → {to} ({printable(event['reason'])})"
     elif kind == "activity":
         to = click.style(printable(event["to"]), fg=ACTIVITY_COLOURS.get(event["to"]), bold=True)
-        until = f" until {printable(event['resets_at'])}" if event.get("resets_at") else ""
+        until = (
+            f" until {_clock(event['resets_at'], '%b %d %H:%M')}" if event.get("resets_at") else ""
+        )
         what = f"{printable(event['from'] or 'new')} → {to}{until}"
     elif kind == "compacted":
         what = f"compacted from {tokens(event['before'])}"

@@ -1,6 +1,5 @@
 """Runs for people: a table of many, and the whole story of one."""
 
-import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,8 @@ from functools import lru_cache
 import click
 
 from hydrad.budget.words import spent
+from hydrad.config.paths import home_as_tilde
+from hydrad.config.zones import display_zone
 from hydrad.protocol import display
 from hydrad.protocol.display import Record, printable
 from hydrad.runs.endings import why_over
@@ -119,10 +120,9 @@ def _when(time: str | None) -> str:
 
 @lru_cache
 def _local(minute: str) -> str:
-    return datetime.fromisoformat(f"{minute}Z").astimezone().strftime("%b %d %H:%M")
+    return datetime.fromisoformat(f"{minute}Z").astimezone(display_zone()).strftime("%b %d %H:%M")
 
 
 @lru_cache
 def _folder(path: str) -> str:
-    home = os.path.expanduser("~")
-    return printable(f"~{path[len(home) :]}" if f"{path}/".startswith(f"{home}/") else path)
+    return printable(home_as_tilde(path))

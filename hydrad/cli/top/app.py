@@ -6,7 +6,8 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import ClassVar
+from contextlib import suppress
+from typing import ClassVar, Literal
 
 import click
 from rich.cells import cell_len
@@ -16,7 +17,7 @@ from textual.widgets import Input, Static
 
 from hydrad.budget.words import spent
 from hydrad.cli.commands.extend import extend
-from hydrad.cli.top import panes
+from hydrad.cli.top import days, panes
 from hydrad.cli.top.rows import matching, nearest_limit, rows_of
 from hydrad.cli.top.widgets import Listing, Question, as_text
 from hydrad.client import Client, RunRecord
@@ -25,20 +26,23 @@ from hydrad.ops.board import Board
 from hydrad.protocol import Message
 from hydrad.protocol.display import Record, printable
 from hydrad.protocol.events import EVENT_TYPES, HOST_TYPES
+from hydrad.system.pacing import Pace
 
 FRAME = 0.1  # seconds between two looks at what has come
 POLL_EVERY = 2.0
 TIMEOUT = 5.0  # a daemon that takes longer over a status counts as hung
 FLEET_POLL_EVERY = 15.0  # a fleet's status reads every host's records
+SPEND_SHARE = 0.02  # of the time, at most, goes to asking for the days' spend
 SESSIONS_A_SECOND = 10_000  # to be put in order; a poll costs ten times as much
 
-_KEYS = "q quit  enter details  / filter  s stop  e extend  ~ estimate  ? assumed window"
+_KEYS = "q quit  enter details  d days  / filter  s stop  e extend  ~ estimate  ? assumed"
 
 
 def show(client: Client) -> None:
     board = Board(client.subscribe(types=EVENT_TYPES | HOST_TYPES if client.nats else EVENT_TYPES))
     asker = client if client.nats else Client(timeout=TIMEOUT)
     board.listen(_polls(asker, board))
+    board.listen(_spend_polls(asker))
     cell_len("界")  # loads its table of widths now, and not in the middle of an upgrade
     app = Top(board, asker)
     if error := app.run():
@@ -62,6 +66,7 @@ class Top(App[HydradError | None]):
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),  # also under a question
         Binding("enter", "toggle_details"),
+        Binding("d", "toggle_days"),
         Binding("slash", "filter"),
         Binding("escape", "clear"),
         Binding("s", "stop_run"),
@@ -74,7 +79,8 @@ class Top(App[HydradError | None]):
         self._board, self._client = board, client
         self._header, self._pane, self._listing = Static(id="header"), Static(), Listing()
         self._filter = Input(placeholder="filter", id="filter", compact=True)
-        self._shows_details = self._has_news = False
+        self._shown: Literal["events", "details", "days"] = "events"  # in the lower pane
+        self._has_news = False
         self._drawn_at, self._needy = 0.0, 0
 
     def compose(self) -> ComposeResult:
@@ -100,8 +106,12 @@ class Top(App[HydradError | None]):
         self._listing.focus()
 
     def action_toggle_details(self) -> None:
-        self._shows_details = not self._shows_details
+        self._shown = "events" if self._shown == "details" else "details"
         self._listing.action_move(0)
+
+    def action_toggle_days(self) -> None:
+        self._shown = "events" if self._shown == "days" else "days"
+        self._draw()
 
     def action_filter(self) -> None:
         self._filter.display = True
@@ -109,7 +119,7 @@ class Top(App[HydradError | None]):
 
     def action_clear(self) -> None:
         self._filter.clear()
-        self._filter.display = self._shows_details = False
+        self._filter.display, self._shown = False, "events"
         self._listing.focus()
         self._draw()
 
@@ -176,7 +186,9 @@ class Top(App[HydradError | None]):
 
     def _draw(self) -> None:
         board, (width, height), row = self._board, self.size, self._listing.selected
-        if self._shows_details and row:
+        if self._shown == "days":
+            lines = days.chart(board.spend, width, height // 2)
+        elif self._shown == "details" and row:
             lines = panes.details(row, width, height // 2)
         else:
             lines = panes.recent(board, width, height // 4) if height >= 12 else []
@@ -208,3 +220,14 @@ def _polls(client: Client, board: Board) -> Iterator[Message]:
             yield {**client.status(), "type": "poll"}
         except HydradError:  # a hung daemon keeps the subscription open
             yield {"type": "poll_failed"}
+
+
+def _spend_polls(client: Client) -> Iterator[Message]:
+    """Yield the last 30 days' spend again and again. It is None while it cannot be had."""
+    pace = Pace(FLEET_POLL_EVERY if client.nats else POLL_EVERY, SPEND_SHARE)
+    while True:
+        report = None
+        with pace.working(), suppress(HydradError):
+            report = client.spend()
+        yield {"type": "spend", "report": report}
+        time.sleep(pace.pause)

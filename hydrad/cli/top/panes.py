@@ -8,6 +8,7 @@ import click
 
 from hydrad.budget.words import spent
 from hydrad.cli.render.events import event_line
+from hydrad.cli.top import days
 from hydrad.cli.top.rows import Row, lay_out, name_of
 from hydrad.ops.board import Board
 from hydrad.protocol import display
@@ -15,7 +16,6 @@ from hydrad.protocol.display import MODE_COLOURS, Record, printable
 
 CHART_HEIGHT = 4
 MUCH_OF_A_QUOTA = 80
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 def header(board: Board, needy: int, width: int) -> list[str]:
@@ -23,6 +23,7 @@ def header(board: Board, needy: int, width: int) -> list[str]:
     call = f"{needy} need{'s' * (needy == 1)} you" if needy else "nobody needs you"
     parts = [click.style("hydrad", bold=True)]
     parts += [click.style(call, fg="bright_yellow" if needy else "green", bold=bool(needy))]
+    parts += [days.today(board.spend)] if board.spend is not None else []
     parts += [_count(len(board.sessions), "session")]
     parts += [_count(len(board.runs), "run")] if board.runs else []
     for mode in "lost", *reversed(MODE_COLOURS):
@@ -39,7 +40,7 @@ def header(board: Board, needy: int, width: int) -> list[str]:
 
 def recent(board: Board, width: int, height: int) -> list[str]:
     events = [_event(event, width) for event in reversed(board.recent)][: height - 1]
-    return [click.style("RECENT (UTC)", bold=True), *events] if events else []
+    return [click.style("RECENT", bold=True), *events] if events else []
 
 
 def details(row: Row, width: int, height: int) -> list[str]:
@@ -66,7 +67,7 @@ def _chart(session: Record, width: int) -> list[str]:
     return [
         f"{label:>4}│"
         + click.style(
-            "".join(2 * _EIGHTHS[min(max(each - 8 * floor, 0), 8)] for each in heights),
+            "".join(2 * days.EIGHTHS[min(max(each - 8 * floor, 0), 8)] for each in heights),
             fg=MODE_COLOURS[session["mode"]],
         )
         for label, floor in zip(scale, reversed(range(CHART_HEIGHT)), strict=True)

@@ -7,8 +7,10 @@ import anyio
 from msgspec import Meta
 from msgspec.json import Decoder
 
+from hydrad.config.limits import as_numbers
 from hydrad.daemon.api import records, subscriptions
 from hydrad.daemon.api.runs import RunRequests
+from hydrad.daemon.api.spend import SpendRequests
 from hydrad.daemon.api.supervisors import Supervisor
 from hydrad.daemon.daemon import Daemon
 from hydrad.daemon.hooks.gate import sender_of
@@ -30,7 +32,7 @@ class Conversations:
     def __init__(self, daemon: Daemon, leave: Callable[[], None]) -> None:
         """`leave` stops the daemon."""
         self._daemon, self._leave = daemon, leave
-        self._runs = RunRequests(daemon)
+        self._runs, self._spend = RunRequests(daemon), SpendRequests(daemon)
         self._large_payloads = anyio.Semaphore(2)  # bounds the memory that they take
 
     async def attend(self, connection: Connection) -> None:
@@ -41,7 +43,7 @@ class Conversations:
                     return None
                 if line.isspace():
                     continue
-                request = requests.parse(line)
+                request = requests.parse(line, as_numbers)
                 # These three keep the connection for as long as it lasts.
                 if request["op"] == "subscribe":
                     await daemon.reader.catch_up(request.get("session"))
@@ -58,6 +60,8 @@ class Conversations:
                 elif request["op"] == "status":
                     await daemon.reader.catch_up(request.get("session"))
                     reply = await encode_status(daemon.status(Filter(request.get("session"))))
+                elif request["op"].startswith("spend"):
+                    reply = [await self._spend.answer(cast(requests.OfSpend, request), connection)]
                 elif request["op"] == "run.finish":
                     reply = [encode(self._leaving_after(await supervisor.finish(request)))]
                 else:

@@ -1,0 +1,163 @@
+"""The hosts' spend on the server: one value for each host and day, which a later one replaces.
+
+So sending a day twice changes nothing, and a new price or a late file corrects the day that it
+belongs to. Values are compressed JSON.
+"""
+
+import time
+import zlib
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from hydrad.errors import HydradError
+from hydrad.fleet import layout, stores
+from hydrad.fleet.daemon import Daemon
+from hydrad.fleet.link import Interrupted, Link, connect, pause
+from hydrad.fleet.reader import consume, held
+from hydrad.fleet.retry import ELECTION_TIMEOUT
+from hydrad.protocol.days import Day
+from hydrad.spend.periods import Span
+from hydrad.system.pacing import Pace
+
+LOOK_EVERY = 3.0  # seconds, at the least
+SHARE_OF_TIME = 0.002  # that the daemon spends on those looks
+DAYS_A_REQUEST = 10
+LARGEST_DAY = 64 << 20  # bytes, uncompressed
+MONTHS_READ_APART = 3  # for a longer span, one pass over the whole bucket is quicker
+
+_STORE = stores.SPEND
+_DAY = msgspec.json.Decoder(Day)
+
+
+class SpendSender:
+    """Keeps one host's days up to date on the server.
+
+    It has a connection of its own, because a request that is not permitted ends a link. So a fleet
+    whose permissions are from before this bucket loses nothing else.
+    """
+
+    def __init__(self, urls: str, host: str, daemon: Daemon, say: Callable[[str], None]) -> None:
+        self._urls, self._host, self._daemon, self._say = urls, host, daemon, say
+        self._problem, self._delay = "", 0.0
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with connect(self._urls) as link, anyio.create_task_group() as tasks:
+                    tasks.start_soon(link.until_broken)
+                    await stores.create_missing(link, self._say, [_STORE])
+                    await self._keep_up(link)
+            except ConnectionError:  # an outage, of which the forwarder tells
+                self._delay = 0.0
+            except HydradError as error:
+                self._note(str(error))
+                self._delay = min(2 * self._delay + 1, stores.LONGEST_RETRY)
+            await anyio.sleep(self._delay + LOOK_EVERY / 3)
+
+    async def _keep_up(self, link: Link) -> None:
+        pace, sent = Pace(LOOK_EVERY, SHARE_OF_TIME), dict[str, int]()
+        async with anyio.create_task_group() as tasks:
+            if await stores.with_one_replica(link, [_STORE]):
+                tasks.start_soon(stores.replicate, self._urls, self._say, [_STORE])
+            while True:
+                info = await link.stream_info(_STORE.stream)
+                if info is None or info.state.messages < len(sent):
+                    raise Interrupted("the bucket was deleted or purged")
+                with pace.working():
+                    stamps = (await self._daemon.request("spend.stamps"))["stamps"]
+                changed = [
+                    day for day in sorted(stamps, reverse=True) if sent.get(day) != stamps[day]
+                ]
+                for start in range(0, len(changed), DAYS_A_REQUEST):
+                    some = {day: stamps[day] for day in changed[start : start + DAYS_A_REQUEST]}
+                    await self._send(link, some)
+                    sent |= some
+                self._note("")
+                self._delay = 0.0
+                await anyio.sleep(pace.pause)
+
+    async def _send(self, link: Link, stamps: dict[str, int]) -> None:
+        """Send each of these days, unless the server has it with that stamp."""
+        outdated: dict[str, Day | None] = {}
+        for day, stamp in stamps.items():
+            there = _unpacked((await link.last_message(*self._place_of(day))).data)
+            if there is None or there.stamp != stamp:
+                outdated[day] = there
+        if not outdated:
+            return
+        reply = await self._daemon.request("spend.days", days=list(outdated))
+        for day, own in zip(outdated, msgspec.convert(reply["days"], list[Day]), strict=True):
+            whole = _with_forgotten(replace(own, host=self._host, stamp=stamps[day]), outdated[day])
+            await link.js.publish(self._place_of(day)[1], _packed(whole, link.nc.max_payload))
+
+    def _place_of(self, day: str) -> tuple[str, str]:
+        return layout.in_bucket(layout.SPEND, layout.spend_key(self._host, day))
+
+    def _note(self, problem: str) -> None:
+        if problem and problem != self._problem:
+            self._say(f"this host's spend is not sent: {problem}. See Permissions in docs/fleet.md")
+        elif self._problem and not problem:
+            self._say("this host's spend is sent again")
+        self._problem = problem
+
+
+async def days_within(urls: str, span: Span) -> list[Day]:
+    """Return at least the days that a span touches, of all hosts, in the order they were sent."""
+    patient_until = time.monotonic() + ELECTION_TIMEOUT
+    while True:
+        try:
+            async with connect(urls) as link:
+                return await _read(link, span)
+        except Interrupted:
+            if time.monotonic() > patient_until:
+                raise
+        await pause()
+
+
+async def _read(link: Link, span: Span) -> list[Day]:
+    found: list[Day] = []
+    if await link.stream_info(_STORE.stream):  # looking must not change the server
+        for keys in _keys_within(span):
+            async with consume(link, *layout.in_bucket(layout.SPEND, keys)) as consumer:
+                found += [day async for entry in held(consumer) if (day := _unpacked(entry.data))]
+    link.check()  # a message may have been dropped
+    return found
+
+
+def _keys_within(span: Span) -> list[str]:
+    """Return patterns that match the keys of the months in a span, up to tomorrow's."""
+    start, end = (datetime.fromtimestamp(min(x, time.time() + layout.DAY), UTC) for x in span)
+    months = range(12 * start.year + start.month - 1, 12 * end.year + end.month)
+    if len(months) > MONTHS_READ_APART:
+        return [">"]
+    return [f"*.{month // 12}-{month % 12 + 1:02}.*" for month in months]
+
+
+def _with_forgotten(own: Day, there: Day | None) -> Day:
+    """Keep what the server has of sessions that the host no longer knows, as after a reinstall."""
+    sessions, firsts = {(x.agent, x.session) for x in own.totals}, {x.first for x in own.totals}
+    kept = [
+        total
+        for total in (there.totals if there else ())
+        if (total.agent, total.session) not in sessions and total.first not in firsts
+    ]
+    return replace(own, totals=kept + own.totals)
+
+
+def _packed(day: Day, room: int) -> bytes:
+    packed = zlib.compress(msgspec.json.encode(day))
+    if len(packed) > room:
+        raise HydradError(f"{day.day} takes {len(packed):,} bytes; raise the server's max_payload")
+    return packed
+
+
+def _unpacked(data: bytes | None) -> Day | None:
+    """Return None for a deleted key, and for a value that is no day."""
+    try:
+        return _DAY.decode(zlib.decompressobj().decompress(data or b"", LARGEST_DAY))
+    except (zlib.error, ValueError):
+        return None
