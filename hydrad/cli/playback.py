@@ -69,7 +69,7 @@ class Playback:
             with ExitStack() as stack:
                 replayed, chunks = _open(stack, os.path.abspath(file), self)
                 if parses_apart:
-                    from hydrad.cli.pool import in_pool
+                    from hydrad.system.pool import in_pool
 
                     chunks = stack.enter_context(in_pool([(1, chunks)], Decoder(Chunk)))
                 for size, rows, old_release, is_unreadable in chunks:

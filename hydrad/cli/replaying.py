@@ -79,7 +79,7 @@ def _pieces(
     """Other processes take whole files; of one that outweighs all the rest, the parsing."""
     is_shared = total >= SHARED_FROM and len(os.sched_getaffinity(0)) > 1
     if is_shared and max(size for _, size in files) < 0.75 * total:
-        from hydrad.cli.pool import in_pool
+        from hydrad.system.pool import in_pool
 
         jobs = [(size + COST_OF_A_FILE, playback.play(file)) for file, size in files]
         with in_pool(jobs, Decoder(Piece)) as pieces:

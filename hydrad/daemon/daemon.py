@@ -55,8 +55,8 @@ class Daemon:
             state_dir, settings.settings, settings.registry, health, self.hub, self._alarm
         )
         self.saver = Saver(engine)
-        self.reader = Reader(engine, self.saver, now)
         self.filler = Filler(engine, self.saver)
+        self.reader = Reader(engine, self.saver, now, self.filler.fill_soon)
         self.gate = Gate(engine, self.reader, self.saver)
         self._watchdog = Watchdog(engine.runs, engine.sessions, now)
         self._prices_changed = anyio.Event()
@@ -85,6 +85,8 @@ class Daemon:
         tasks.start_soon(self.saver.keep_store_small)
         tasks.start_soon(self.hub.drop_hangups)
         tasks.start_soon(self._keep_prices_current)
+        if not self.on_demand:  # which is there for a run, and reads old files only when asked
+            tasks.start_soon(self.filler.run)
 
     @property
     def settings(self) -> Settings:
@@ -185,6 +187,7 @@ class Daemon:
         self.reader.watch(configuration.roots(settings))
         self.engine.configure(settings, self._settings.registry, now)
         self._prices_changed.set()
+        self.filler.fill_soon()
 
     async def _follow_settings(self) -> None:
         """Apply edits of hydrad's settings, and of those of the clients that set a window."""
@@ -239,6 +242,7 @@ class Daemon:
             await self.saver.written()  # the runs are recounted, and damaged rows deleted
             restore_history(engine, {opened.run.id for opened in engine.runs})
             engine.read_all_again(now := clock.now())
+            self.filler.fill_soon()
             for opened in engine.runs:
                 self.reader.read_run_again(opened, now)
         if not self._needs_refill:

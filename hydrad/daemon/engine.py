@@ -150,7 +150,8 @@ class Engine:
 
     def record_history(self, session: Session, charges: Iterable[Charge], now: Now) -> None:
         """Record charges from a file that need not be live. That makes no event for its session."""
-        self._pay([gain for charge in charges for gain in self._record(session, charge)], now)
+        news = self.book.news_among(session, charges)
+        self._pay([gain for charge in news for gain in self._record(session, charge)], now)
         self.process(now, commit="later")
 
     def close_sessions_of(self, opened: OpenRun, now: Now) -> None:

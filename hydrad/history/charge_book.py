@@ -4,7 +4,7 @@ Each session's `spend` is the sum of its charges here. So reading a file again a
 and a file that has become shorter takes nothing from it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -19,7 +19,7 @@ from hydrad.store.ids import id_for
 from hydrad.store.projects import project_of_folder
 from hydrad.store.store import Store
 from hydrad.store.tables import charges
-from hydrad.store.tables.charges import CHARGES, StoredCharge
+from hydrad.store.tables.charges import CHARGES, FIRST_PLACE, Place, StoredCharge
 from hydrad.store.tables.spenders import SPENDERS, Spender
 
 
@@ -72,14 +72,41 @@ class ChargeBook:
             if stored.spender != payer.id:
                 payer = self._spender_numbered(stored.spender)
             recorded = self._at_current_price(stored, payer)
-        totals = self._totals(payer)
-        if totals is None:  # only a correction depends on the session's other charges
-            totals = (read.kind == "correction" and self.totals_of(reader)) or Totals()
+        totals = Totals()  # only a correction depends on the session's other charges
+        if read.kind == "correction":
+            totals = self._totals(payer) or charges.corrections_of(self._store, payer.id)
+            read = self._without_lost_subagents(reader, read, totals)
         if (charge := totals.to_record_for(read, recorded)) is None:
             return None
         self._put(id, payer, recorded, charge)
         self._changed.pop(reader.id, None)  # the caller is about to show that one
         return Gain(self._lineage(payer), charge, recorded)
+
+    def record_all(self, reader: Session, read: Sequence[Charge]) -> None:
+        """Record the `news_among` many charges, with one look into the store for all of them."""
+        ids = [id_for(reader.agent, charge.key) for charge in read]
+        known = self._store.keys_among(CHARGES, ids)
+        own: Spender | None = None
+        for id, charge in zip(ids, read, strict=True):
+            if id not in known and charge.kind == "response":
+                own = own or self._spender_for(reader, reader.id)
+                self._put(id, own, None, charge)
+                known.add(id)
+            elif any(self.news_among(reader, [charge])):
+                self.record(reader, charge)
+
+    def news_among(self, reader: Session, read: Iterable[Charge]) -> Iterator[Charge]:
+        """Leave out the corrections with which a second reading of a file would undo the first.
+
+        The first may have known more: the client's status line states totals that no file has.
+        """
+        for charge in read:
+            if charge.kind == "correction":
+                totals = charges.corrections_of(self._store, id_for(reader.agent, reader.id))
+                is_lower = charge.nanodollars < totals.correction_nanodollars
+                if is_lower and charge.at == totals.corrected_at:
+                    continue
+            yield charge
 
     def other_payer(self, reader: Session, read: Charge) -> list[str] | None:
         """Return the lineage of the session that has a charge, if it is not the one it names."""
@@ -130,22 +157,41 @@ class ChargeBook:
         changed, self._changed = list(self._changed), {}
         return changed
 
-    def reprice(self) -> Iterator[None]:
-        """Bring every charge to the current prices, and yield after each few for a pause."""
+    def reprice(self, after: Place = FIRST_PLACE) -> Iterator[Place]:
+        """Bring every charge to the current prices, and yield after each few for a pause.
+
+        Another book with the same prices can go on `after` a place that this has yielded.
+        """
         products = self._products
         while stale := products.stale:
             prices = products.prices
-            for page in charges.pages(self._store):
+            for page, place in charges.pages(self._store, after):
                 for id, product in page:
                     if product in stale and (stored := self._store.get(CHARGES, id)):
                         self._at_current_price(stored, self._spender_numbered(stored.spender))
-                yield
+                yield place
+            after = FIRST_PLACE
             if prices is products.prices:  # or else they have changed again meanwhile
                 products.mark_repriced(stale)
 
     def forget_spenders(self) -> None:
         """Free what only saves a lookup. A row that the store has lost is then written again."""
         self._spenders.clear()
+
+    def _without_lost_subagents(self, reader: Session, read: Charge, totals: Totals) -> Charge:
+        """Take out of a correction the recorded subagents whose files were not found.
+
+        The client's total includes them, so they would be charged again, as side calls.
+        """
+        if read.nanodollars <= totals.correction_nanodollars:
+            return read
+        children = self._store.select(SPENDERS, "parent", reader.id)
+        own = (child.id for child in children if child.agent == reader.agent)
+        recorded = sum(charges.cost_of_responses(self._store, id, read.at) for id in own)
+        lost = max(recorded - read.subagents_nanodollars, 0)
+        return replace(
+            read, nanodollars=max(read.nanodollars - lost, totals.correction_nanodollars)
+        )
 
     def _at_current_price(self, stored: StoredCharge, payer: Spender) -> Charge:
         """Return a stored charge, after repricing it if that is still to be done."""

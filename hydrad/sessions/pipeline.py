@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hydrad.context import Snapshot
 from hydrad.context.risk import RiskModel
 from hydrad.protocol.events import Reason
+from hydrad.sessions.charging import Charging
 from hydrad.sessions.clues import Named, Size, Window
 from hydrad.sessions.observations import (
     Call,
@@ -28,12 +29,10 @@ from hydrad.sessions.observations import (
     Turn,
 )
 from hydrad.sessions.session import Session
-from hydrad.spend.charges import Charge, priced
+from hydrad.spend.charges import Charge
 from hydrad.spend.pricing import PriceOf
-from hydrad.spend.rates import Product
-from hydrad.spend.side_calls import ClientTotal, compaction_usage
 from hydrad.system.structs import fast_assignment
-from hydrad.system.times import Now, to_seconds
+from hydrad.system.times import Now
 
 
 @fast_assignment
@@ -49,7 +48,7 @@ class Change(Struct, gc=False):
     charges: tuple[Charge, ...] = ()  # the caller records them, as only it knows which are new
 
 
-class Pipeline:
+class Pipeline(Charging):
     def __init__(
         self,
         window_of: Callable[[Session], Window],
@@ -59,8 +58,9 @@ class Pipeline:
         project_of: Callable[[str, str, str], str] = lambda agent, session, cwd: cwd,
     ) -> None:
         """`key_of` gives one spelling for the ids to which an agent gives the same window."""
+        super().__init__(price_of)
         self._key_of, self._project_of = key_of, project_of
-        self.window_of, self.price_of, self.risk_model = window_of, price_of, risk_model
+        self.window_of, self.risk_model = window_of, risk_model
 
     def configure(self, price_of: PriceOf, risk_model: RiskModel) -> None:
         self.price_of, self.risk_model = price_of, risk_model
@@ -100,8 +100,7 @@ class Pipeline:
                 moment, cause = seen.time, "compaction" if _level(session, seen) else cause
             elif type(seen) is Compaction and session.used is not None:
                 moment, change.compacted_from, cause = seen.time, session.used, "compaction"
-                if seen.unrecorded:
-                    change.charges += self._estimate(session, seen, written)
+                change.charges += self._estimate(session, seen, written)
                 session.evidence.saw_compaction()
                 session.compact(seen)
                 self._resize(session)
@@ -128,56 +127,6 @@ class Pipeline:
     def _find_project(self, session: Session) -> None:
         if session.cwd:
             session.belongs_to(self._project_of(session.agent, session.id, session.cwd))
-
-    def _charge_for(self, session: Session, spent: Spent, written: Now) -> Charge:
-        at = to_seconds(spent.time) or written.wall
-        product, side = spent.product, session.side_calls
-        charge = priced(
-            spent.key,
-            at,
-            session.id,
-            "response",
-            product,
-            spent.usage,
-            spent.stated_usd,
-            self.price_of,
-        )
-        if product != session.product:
-            session.note_product(product, at)
-            if side:
-                side.note_price(product, self.price_of(product))
-        if side:
-            side.note_response(charge, spent.time or written.text)
-        return charge
-
-    def _estimate(self, session: Session, seen: Compaction, written: Now) -> tuple[Charge, ...]:
-        """Return the charge for a compaction whose call has no row.
-
-        A subagent's goes to its parent, whose total will correct it. A compaction that a fork
-        copied comes before any response of the fork's own, and is not charged.
-        """
-        if session.product is None or session.used is None:
-            return ()
-        charge = priced(
-            f"compaction {seen.time} {session.used}",
-            to_seconds(seen.time) or written.wall,
-            session.parent or session.id,
-            "estimate",
-            session.product,
-            compaction_usage(session.used, seen.kept),
-            None,
-            self.price_of,
-        )
-        if session.side_calls:
-            session.side_calls.note_estimate(charge, seen.time)
-        return (charge,)
-
-    def _take_total(self, session: Session, stated: Stated) -> None:
-        if side := session.side_calls:
-            for model in stated.models:
-                side.note_price(Product(model), self.price_of(Product(model)))
-            total = ClientTotal(stated.usd, stated.began, stated.seconds, stated.exact)
-            side.take_total(total, session.updated_at)
 
     def _resize(self, session: Session) -> bool:
         return session.resize(*self.window_of(session))

@@ -227,6 +227,12 @@ class Session(Struct, gc=False, array_like=True):
     def explain_mode(self, reason: Reason) -> None:
         self.reason = reason
 
+    def note_size(self, used: int, source: Source, time: str) -> None:
+        """Take a level only as far as the cost of a side call depends on it. See `measure`."""
+        self.used, self.updated_at = used, time or self.updated_at
+        if source == "real" and used < self.smallest:
+            self.smallest = used
+
     def measure(self, used: int, source: Source = "real") -> None:
         self.used, self.source = used, source
         if source == "real" and used < self.smallest:

@@ -30,6 +30,8 @@ FIRST_LOOK = 0.002
 _ROW_COST = 500  # bytes; so that empty rows fill a batch too
 _WAL_FORMAT = b"\2\2"  # at offset 18 of the file
 
+Rows = list[tuple[int, bytes]]  # each with its position in the log
+
 
 class Position(Struct, gc=False):
     newest: tuple[int, bytes] | None = None  # the position and id of the last change that was seen
@@ -39,10 +41,20 @@ class Position(Struct, gc=False):
     settled: Signature | None = None
 
     def note(self, session: str) -> None:
-        self.next_rows.setdefault(session, 0)
-        if session in self.due:
+        if session in self.next_rows and session in self.due:
             self.due.remove(session)
+        self.next_rows.setdefault(session, 0)
         self.due.append(session)
+
+    def look_since(self, since: float) -> None:
+        self.since = since
+
+    def take_finished(self) -> set[str]:
+        """Stop following the sessions that have no rows left to read, and return them."""
+        finished = self.next_rows.keys() - self.due
+        for session in finished:
+            del self.next_rows[session]
+        return finished
 
 
 class DatabaseSource(OneFileSource[Position]):
@@ -82,6 +94,9 @@ class DatabaseSource(OneFileSource[Position]):
         except (OSError, ValueError):
             return None
 
+    def signature_from(self, path: str, status: os.stat_result) -> Signature:
+        return self.signature(path) or ()
+
     def focus(
         self, cursor: Position, reader: Reader, sessions: Collection[str], since: float
     ) -> None:
@@ -102,12 +117,7 @@ class DatabaseSource(OneFileSource[Position]):
         look_again = max(age, FIRST_LOOK) if -SETTLING < age < SETTLING else None
         try:
             with _snapshot(path) as database:
-                if cursor.newest is None or reader.old_release:
-                    reader.note_old_release(self._old_release(database, cursor.since))
-                rows = []
-                if self._has_log(database) or not self._old_release(database, 0):
-                    self._find_news(database, cursor)
-                    rows = self._take_rows(database, cursor)
+                rows = self._take_batch(database, cursor, reader)
         except OSError:
             if look_again is None:
                 raise
@@ -120,14 +130,16 @@ class DatabaseSource(OneFileSource[Position]):
             return Batch(parsed, grew, None, written_at)
         return Batch(parsed, grew, current, written_at, look_again=look_again)
 
+    def _take_batch(self, database: "Connection", cursor: Position, reader: Reader) -> Rows:
+        if cursor.newest is None or reader.old_release:
+            reader.note_old_release(self._old_release(database, cursor.since))
+        if not self._has_log(database) and self._old_release(database, 0):
+            return []
+        self._find_news(database, cursor)
+        return self._take_rows(database, cursor)
+
     def _has_log(self, database: "Connection") -> bool:
-        try:
-            database.execute(self._layout.last_change).close()
-        except database.OperationalError as error:
-            if "no such table" not in str(error):
-                raise
-            return False
-        return True
+        return has_tables_for(database, self._layout.last_change, {})
 
     def _old_release(self, database: "Connection", since: float) -> str:
         """Describe the older release, if any, that has written a session which the log lacks."""
@@ -159,12 +171,21 @@ class DatabaseSource(OneFileSource[Position]):
                 cursor.note(session.decode(errors="replace"))
         cursor.newest = changes[-1][:2] if changes else cursor.newest
 
-    def _take_rows(self, database: "Connection", cursor: Position) -> list[tuple[int, bytes]]:
-        """The cursor moves only once all of them have been had."""
+    def _take_rows(
+        self, database: "Connection", cursor: Position, opening: str | None = None
+    ) -> Rows:
+        """Return the next rows. The query `opening` selects more to put before a session's first.
+
+        The cursor moves only once all of them have been had.
+        """
         rows, room, due, moved = [], CHUNK, list(cursor.due), {}
         while due and room > 0:
             asked = {"session": due[-1], "number": cursor.next_rows[due[-1]]}
             room -= _ROW_COST
+            if opening and asked["number"] == 0:
+                earlier = [(place, text) for place, _, text in database.execute(opening, asked)]
+                rows += earlier
+                room -= _ROW_COST * len(earlier)
             with closing(database.execute(self._layout.rows, asked)) as found:
                 for place, number, text in found:
                     rows.append((place, text or b"?"))
@@ -175,6 +196,16 @@ class DatabaseSource(OneFileSource[Position]):
                     due.pop()
         cursor.due, cursor.next_rows = due, cursor.next_rows | moved
         return rows
+
+
+def has_tables_for(database: "Connection", query: str, parameters: dict[str, str]) -> bool:
+    try:
+        database.execute(query, parameters).close()
+    except database.OperationalError as error:
+        if "no such table" not in str(error):
+            raise
+        return False
+    return True
 
 
 @contextmanager

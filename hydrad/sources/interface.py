@@ -12,9 +12,11 @@ from hydrad.agents.interface.reading import Parsed, Reader
 from hydrad.agents.interface.seen import SeenIds
 from hydrad.sources.scan import Folders
 from hydrad.system import jsonl
-from hydrad.system.files import Signature, signature_of
+from hydrad.system.files import Signature, signature, signature_of
 
 CursorType = TypeVar("CursorType", bound=Struct)
+
+_NUL = 0
 
 
 class Replaced(Exception):
@@ -46,8 +48,21 @@ class Source(ABC, Generic[CursorType]):
     def read(self, path: str, cursor: CursorType, reader: Reader, seen: SeenIds) -> Batch:
         """A few milliseconds' worth. Raises OSError, Replaced, or one of `jsonl.UNREADABLE`."""
 
+    def read_unfinished(
+        self, path: str, cursor: CursorType, reader: Reader, seen: SeenIds
+    ) -> Parsed:
+        """Parse a last line that lacks its newline, at which `read` has stopped. Raises OSError.
+
+        The cursor stays, so the reader cannot go on afterwards.
+        """
+        return []
+
     def signature(self, path: str) -> Signature | None:
         return signature_of(path)
+
+    def signature_from(self, path: str, status: os.stat_result) -> Signature:
+        """Return the same as `signature`, for a file that has just had a stat."""
+        return signature(status)
 
     def watched(self, root: str) -> list[str]:
         """The files and whole folders whose events it needs."""
@@ -79,7 +94,10 @@ def parse(reader: Reader, seen: SeenIds, lines: Iterable[bytes], first: int) -> 
     """`first` is the number of the first line."""
     parsed: Parsed = []
     decode, read = reader.decoder.decode, reader.read
+    costs_nothing = reader.costs_nothing if reader.spend_only else None
     for number, line in enumerate(lines, first):
+        if costs_nothing and costs_nothing(line) and _NUL not in line:  # see `_salvage`
+            continue
         try:
             row = decode(line)
         except jsonl.UNREADABLE as error:

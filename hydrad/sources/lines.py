@@ -50,6 +50,10 @@ class LinesSource(Source[Cursor]):
             unfinished=cursor.offset < cursor.scanned,
         )
 
+    def read_unfinished(self, path: str, cursor: Cursor, reader: Reader, seen: SeenIds) -> Parsed:
+        with open(open_regular(path)[0], "rb", buffering=0) as file:
+            return parse(reader, seen, cursor.rest(file.fileno()), cursor.lines + 1)
+
     def read_all(
         self, path: str, fd: int, reader: Reader, seen: SeenIds
     ) -> Iterator[tuple[int, Parsed]]:

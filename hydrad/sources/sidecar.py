@@ -50,6 +50,9 @@ class SidecarSource(Source[Cursors]):
         main = signature_of(path)
         return main and main + (signature_of(self._sidecar_of(path)) or ())
 
+    def signature_from(self, path: str, status: os.stat_result) -> Signature:
+        return self.signature(path) or ()
+
     def read(self, path: str, cursor: Cursors, reader: Reader, seen: SeenIds) -> Batch:
         with ExitStack() as stack:
             files = [_open(stack, path, cursor.main), *self._open_sidecar(stack, path, cursor)]
@@ -83,10 +86,19 @@ class SidecarSource(Source[Cursors]):
                 if not size:
                     break
                 yield cursor.main.scanned - start, rows
-            last_lines = [line for file in files[::-1] for line in file.cursor.rest(file.fd)]
-        last_lines.sort(key=self._layout.time_of)
-        last = cursor.main.lines + (cursor.main.offset < cursor.main.scanned)
-        yield 0, [(last, found) for _, found in parse(reader, seen, last_lines, 0)]
+            yield 0, self._unfinished(files, reader, seen)
+
+    def read_unfinished(self, path: str, cursor: Cursors, reader: Reader, seen: SeenIds) -> Parsed:
+        with ExitStack() as stack:
+            files = [_open(stack, path, cursor.main), *self._open_sidecar(stack, path, cursor)]
+            return self._unfinished(files, reader, seen)
+
+    def _unfinished(self, files: list[_File], reader: Reader, seen: SeenIds) -> Parsed:
+        lines = [line for file in files[::-1] for line in file.cursor.rest(file.fd)]
+        lines.sort(key=self._layout.time_of)
+        main = files[0].cursor
+        last = main.lines + (main.offset < main.scanned)
+        return [(last, found) for _, found in parse(reader, seen, lines, 0)]
 
     def _sidecar_of(self, path: str) -> str:
         return path.removesuffix(self._layout.suffix) + self._layout.sidecar_suffix

@@ -39,7 +39,7 @@ class Amount(NamedTuple):
         return self.plus(Amount(-other.usd, -other.tokens, -other.unpriced))
 
 
-class Charge(Struct, frozen=True, gc=False):
+class Charge(Struct, frozen=True, gc=False, array_like=True):
     key: str  # unique among its agent's charges, whichever file it is read from
     at: float
     session: str
@@ -49,6 +49,8 @@ class Charge(Struct, frozen=True, gc=False):
     stated_usd: float | None  # the client's own figure
     nanodollars: int
     basis: Basis
+    # In a correction as it is read: what the subagents' responses cost in the files that are there.
+    subagents_nanodollars: int = 0
 
     @property
     def is_side_call(self) -> bool:

@@ -38,12 +38,14 @@ class Subagents(Struct, frozen=True, gc=False):
     usd: float = 0.0  # for their responses
     estimated: float = 0.0  # for their compactions
     has_clients_prices: bool = True
+    nanodollars: int = 0  # for all their responses, also outside the spans
 
     def __add__(self, other: "Subagents") -> "Subagents":
         return Subagents(
             self.usd + other.usd,
             self.estimated + other.estimated,
             self.has_clients_prices and other.has_clients_prices,
+            self.nanodollars + other.nanodollars,
         )
 
 
@@ -71,6 +73,9 @@ class SideCalls(Struct, gc=False):
     prompts: list[tuple[str, float]] = []  # the latest, each with `rows_usd` at its time
     copied_at: str | None = None  # the time of the latest row that a fork copied
     copied_from: str = ""  # the session that paid for that row, where the row says
+    # The time of its latest prompt, response or estimate. It dates a correction, which is then
+    # the same whether or not the rows that cost nothing are read.
+    active_at: str = ""
     # Its estimates.
     estimated: float = 0.0  # since the latest total
     estimated_at: str = ""
@@ -78,6 +83,7 @@ class SideCalls(Struct, gc=False):
     # The client's totals.
     last: ClientTotal | None = None
     last_at: str = ""
+    active_at_last: str = ""
     rows_usd_at_last: float = 0.0
     spans: Spans = []  # the times that they cover
     unexplained: float = 0.0  # what they have gained beyond the session's own rows
@@ -106,12 +112,13 @@ class SideCalls(Struct, gc=False):
         latest[digest] = charge.nanodollars
         if len(latest) > REMEMBERED_RESPONSES:
             del latest[next(iter(latest))]
+        self.active_at = time
         if not self.first_row_at:
             self.first_row_at, self.first_key = time, charge.key
 
     def note_estimate(self, charge: Charge, time: str) -> None:
         self.estimated += charge.nanodollars / NANODOLLARS
-        self.estimated_at = time
+        self.estimated_at = self.active_at = time
 
     def note_copy(self, time: str, owner: str) -> None:
         if self.copied_at is None or time >= self.copied_at:
@@ -120,6 +127,7 @@ class SideCalls(Struct, gc=False):
     def note_prompt(self, time: str) -> None:
         """Remember the dollars so far: a later total may turn out to start at this prompt."""
         self.prompts = [*self.prompts[-REMEMBERED_PROMPTS:], (time, self.rows_usd)]
+        self.active_at = time
         self._close_span(time)
 
     def take_total(self, total: ClientTotal, time: str) -> None:
@@ -130,6 +138,7 @@ class SideCalls(Struct, gc=False):
             self.unexplained += self.estimated
             self._close_span(self.last_at)
         self.last, self.last_at, self.rows_usd_at_last = total, time, self.rows_usd
+        self.active_at_last = self.active_at or time
         self.settled += self.estimated
         self.replaced += self.estimated
         self.estimated, self.is_settled = 0.0, False
@@ -150,10 +159,11 @@ class SideCalls(Struct, gc=False):
             self.has_clients_prices = False
         self.is_settled = True
         usd = self.settled - self.replaced - self.subagents_replaced
-        key = f"correction {self.first_key or session} {self.last_at}"  # the same in a copy
-        nanodollars = round(usd * NANODOLLARS)
+        key = f"correction {self.first_key or session} {self.active_at_last}"  # the same in a copy
+        cost = round(usd * NANODOLLARS)
+        seen = subagents.nanodollars
         return Charge(
-            key, at, session, "correction", Product(""), Usage(), None, nanodollars, "client"
+            key, at, session, "correction", Product(""), Usage(), None, cost, "client", seen
         )
 
     def _cover(self, total: ClientTotal, time: str) -> float:

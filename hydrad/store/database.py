@@ -14,12 +14,12 @@ from hydrad.store.pending import Pending
 from hydrad.system.files import signature_of
 
 CHECKPOINT_AFTER = 2 << 20  # bytes of write-ahead log, roughly
+CACHE_SIZE = 512 << 10  # bytes of pages in memory; a daemon writes only a few at a time
 
 _SETTINGS = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;  -- a commit waits for no disk; `sync` does
     PRAGMA wal_autocheckpoint = 0;
-    PRAGMA cache_size = -512;
     PRAGMA journal_size_limit = {2 * CHECKPOINT_AFTER};
 """
 
@@ -36,7 +36,8 @@ class Database:
     makes a new file from the stand-in, and puts that in place whole.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, cache_size: int = CACHE_SIZE) -> None:
+        self._set_cache = f"PRAGMA cache_size = -{cache_size >> 10};"
         self.path, self._file, self._wal = path, str(path), f"{path}-wal"
         self.deletions = 0  # how often it has been written again because it was gone
         self._connection = _empty_database()
@@ -147,7 +148,9 @@ class Database:
             for _ in range(2):
                 connections.append(connecting.connect(f"{self.path.as_uri()}?mode=rw"))
                 on_failure.callback(connections[-1].close)
-                connections[-1].executescript(f"{_SETTINGS} BEGIN IMMEDIATE; COMMIT")
+                connections[-1].executescript(
+                    f"{_SETTINGS} {self._set_cache} BEGIN IMMEDIATE; COMMIT"
+                )
             on_failure.pop_all()
         self._close()
         self._connection, self._checkpointer = connections

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from hydrad.store.schema import PAGE
@@ -15,9 +16,13 @@ class Pending:
         self.count = 0  # of the changes since it was last empty
         self._rows: dict[Table[Any], dict[Any, dict[Any, Any]]] = defaultdict(dict)
         self._deleted: dict[Table[Any], set[Any]] = defaultdict(set)
+        self._neighbours: dict[tuple[Table[Any], Any], set[Any]] = defaultdict(set)  # their groups
 
     def put(self, table: Table[Row], row: Row) -> None:
-        self._rows[table].setdefault(table.group_of(row), {})[table.key_of(row)] = row
+        group = table.group_of(row)
+        self._rows[table].setdefault(group, {})[table.key_of(row)] = row
+        if table.neighbours_by:
+            self._neighbours[table, getattr(row, table.neighbours_by)].add(group)
         self.count += 1
 
     def delete(self, table: Table[Any], group: Any) -> None:
@@ -31,6 +36,18 @@ class Pending:
     def rows_in(self, table: Table[Row], group: Any) -> list[Row]:
         rows = self._rows[table].get(group)
         return list(rows.values()) if rows else []
+
+    def rows_with(self, table: Table[Row], column: str, value: Any) -> list[Row]:
+        """Return the rows with a value in a column: at once, if it is `neighbours_by`."""
+        if column == table.neighbours_by:
+            groups = self._neighbours.get((table, value), ())
+            rows = [row for group in groups for row in self.rows_in(table, group)]
+        else:
+            rows = self.rows(table)
+        return [row for row in rows if getattr(row, column) == value]
+
+    def groups_among(self, table: Table[Any], groups: Iterable[Any]) -> set[Any]:
+        return self._rows[table].keys() & groups
 
     def hides(self, table: Table[Row], stored: Row) -> bool:
         """Tell whether a stored row is about to be replaced or deleted."""

@@ -9,11 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.json import encode
+
 from hydrad.errors import HydradError
 from hydrad.store import connecting, migrations
-from hydrad.store.database import Damaged, Database
+from hydrad.store.database import CACHE_SIZE, Damaged, Database
 from hydrad.store.pending import Pending
 from hydrad.store.table import Row, Table
+from hydrad.store.tables.bookmarks import BOOKMARKS
 from hydrad.store.tables.charges import CHARGES
 from hydrad.system.health import Health
 
@@ -26,9 +29,9 @@ class Lost(NamedTuple):
 
 
 class Store:
-    def __init__(self, folder: Path, health: Health) -> None:
+    def __init__(self, folder: Path, health: Health, cache_size: int = CACHE_SIZE) -> None:
         """Open a state directory, and convert an earlier format. Raises HydradError."""
-        self.database = Database(folder / connecting.FILE_NAME)
+        self.database = Database(folder / connecting.FILE_NAME, cache_size)
         self.lost: list[Lost] = []  # the rows that reads have met and could not use
         self.is_new = True  # no database of this format was there
         self.repairs = 0  # how often damage may have cost it charges
@@ -62,6 +65,13 @@ class Store:
             rows = self._usable(table, written)
         return rows[0] if rows else None
 
+    def keys_among(self, table: Table[Any], keys: Sequence[int]) -> set[int]:
+        """Return those of the keys that may have a row, in a table whose key is one number."""
+        column = table.key[0]
+        asked = f"SELECT value FROM json_each(?) JOIN {table.name} ON {table.name}.{column} = value"
+        written = self.query(asked, [encode(keys).decode()])
+        return {key for (key,) in written} | self._pending.groups_among(table, keys)
+
     def each(self, table: Table[Row]) -> Iterator[Row]:
         """Yield every row of a table. Each is decoded only in its turn, which saves memory."""
         order = "" if table.stored_by else "ORDER BY rowid"
@@ -89,8 +99,9 @@ class Store:
         """Return the rows that wait to be written; with a `column`, those with a value in it."""
         if column == table.key[0]:
             return self._pending.rows_in(table, value)
-        rows = self._pending.rows(table)
-        return [row for row in rows if getattr(row, column) == value] if column else rows
+        return (
+            self._pending.rows_with(table, column, value) if column else self._pending.rows(table)
+        )
 
     def written(self, table: Table[Row], key: Any) -> Row | None:
         """Return a row as `get` does, but as it was last written."""
@@ -147,7 +158,7 @@ class Store:
         self.lost.append(Lost(table.name, str(name)))
         self.delete(table, first_of_key)
         if table is CHARGES:
-            self.repairs += 1
+            self._note_lost_charges()
             message = f"{self.path} has a damaged charge; the transcripts are read again"
             self._health.report_loss("entry_lost", message)
 
@@ -184,10 +195,17 @@ class Store:
         return rows
 
     def _salvage(self, error: Damaged) -> None:
-        self.repairs += 1
         self._health.report_loss(
             "store_lost",
             f"{self.path} was damaged ({error.strerror}); kept as {self.database.kept_as.name}, "
             "and rebuilt from the log and from what could be read of it",
         )
         self.database.salvage()
+        self._note_lost_charges()
+
+    def _note_lost_charges(self) -> None:
+        """Drop the bookmarks, so that the history is filled again from every file."""
+        self.repairs += 1
+        waiting = [bookmark.path for bookmark in self.waiting_rows(BOOKMARKS)]
+        for path in *waiting, *(path for (path,) in self.query("SELECT path FROM bookmarks")):
+            self.delete(BOOKMARKS, path)

@@ -32,6 +32,8 @@ class Table(Generic[Row]):
         self.columns: tuple[str, ...] = row.__struct_fields__
         self.key_of: Callable[[Row], Any] = attrgetter(*key)
         self.group_of: Callable[[Row], Any] = attrgetter(key[0])
+        # The column that decides where a row lies, if that is not its key.
+        self.neighbours_by = stored_by[0] if stored_by and stored_by[0] != key[0] else None
         self.lookup = f"SELECT * FROM {name} WHERE {key[0]} = ?"
         self._row, self._indexes = row, indexes
         self._types = [row.__annotations__[column] for column in self.columns]

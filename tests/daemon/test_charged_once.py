@@ -1,18 +1,23 @@
 """However files are written, cut, copied and read, each response is charged once, to its run.
 
-Responses are made on a clock that the test moves, and reach their files at any later time.
+They are read live, and by the filling of the history, in any order. Responses are made on a clock
+that the test moves, and reach their files at any later time.
 """
 
 import asyncio
+import math
 import shutil
 import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, nullcontext
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hydrad.history.filling import reading
+from hydrad.history.filling.alone import NeedsDaemon, fill
 from hydrad.system import clock
 from hydrad.system.times import Now
 from tests.rig.home import put
@@ -21,6 +26,7 @@ from tests.rig.transcripts import call, lines
 
 FILES = {"a": "a.jsonl", "b": "b.jsonl", "a/x": "a/subagents/agent-x.jsonl"}
 SESSION, MAIN = st.sampled_from(list(FILES)), st.sampled_from("ab")
+LAST_STEP = st.sampled_from(["read", "fill"])
 SHARE = st.floats(0, 1)
 STEPS = st.one_of(
     st.tuples(st.just("respond"), SESSION, st.booleans()),
@@ -34,11 +40,15 @@ STEPS = st.one_of(
     st.tuples(st.just("restart"), st.booleans()),
     st.tuples(st.just("read")),
     st.tuples(st.just("read")),
+    st.tuples(st.just("fill")),
+    st.tuples(st.just("fill_alone"), st.booleans()),
+    st.tuples(st.just("move"), SESSION),
 )
 
 
 class World:
-    def __init__(self, home):
+    def __init__(self, home, has_runs):
+        self.runs = ("first", "second") if has_runs else ()
         self.home, self.daemon = home, InProcess(home)
         self.wall, self.steady = time.time(), time.monotonic()
         self.paths = {name: home.projects / "p" / file for name, file in FILES.items()}
@@ -48,10 +58,10 @@ class World:
     def now(self):
         return Now(self.wall, self.steady)
 
-    async def play(self, steps):
+    async def play(self, steps, last_step):
         await self.daemon.start()
         try:
-            for name in "first", "second":
+            for name in self.runs:
                 self.daemon.engine.runs.start(
                     {"name": name, "limits": {"max_steps": 9}}, 0, self.now()
                 )
@@ -61,9 +71,9 @@ class World:
                 await getattr(self, name)(*arguments)
             for session in FILES:
                 await self.write(session, 1)
-            await self.read()
+            await getattr(self, last_step)()
             await self.daemon.save()
-            self._check()
+            self._check(is_all_followed=last_step == "read")
         finally:
             self.daemon.kill()
 
@@ -83,6 +93,7 @@ class World:
             self._put(session, made[: len(written) + int(share * (len(made) - len(written)))])
 
     async def start(self, session, run):
+        run = run if self.runs else ""
         await self._hook(session, "SessionStart", run)
         self.run_of[session] = run
 
@@ -110,6 +121,25 @@ class World:
         whole_rows = self._content(session).rpartition(b"\n")[0]
         put(self.home.projects / "backup" / name, whole_rows + b"\n")
 
+    async def move(self, session):
+        """To another project, as when its folder is renamed."""
+        content, old = self._content(session), self.paths[session]
+        old.unlink(missing_ok=True)
+        self.paths[session] = self.home.projects / f"p{self.steady}" / FILES[session]
+        self._put(session, content)
+
+    async def fill(self):
+        await self.daemon.daemon.filler.fill()
+
+    async def fill_alone(self, saves):
+        """A command fills the history while the daemon is down."""
+        if saves:
+            await self.daemon.save()
+        self.daemon.kill()
+        with pytest.raises(NeedsDaemon) if self.runs else nullcontext():
+            fill(self.home.state)
+        await self.daemon.start()
+
     async def restart(self, saves):
         if saves:
             await self.daemon.save()
@@ -133,27 +163,28 @@ class World:
     def _pass(self, seconds):
         self.wall, self.steady = self.wall + seconds, self.steady + seconds
 
-    def _check(self):
+    def _check(self, is_all_followed):
         runs = [opened.run.record(self.now()) for opened in self.daemon.engine.runs]
         charged = {run["name"]: run["counters"]["tokens"] for run in runs}
-        assert charged == {name: self.expected[name] for name in ("first", "second")}
+        assert charged == {name: self.expected[name] for name in self.runs}
         with closing(sqlite3.connect(self.home.state / "state.db")) as database:
             query = "SELECT count(*), total(input + cache_read + output) FROM charges"
             assert database.execute(query).fetchone() == (self.responses, self.expected.total())
         spends = (tracked.session.spend.tokens for tracked in self.daemon.engine.directory)
-        assert sum(spends) == self.expected.total()
+        assert sum(spends) == self.expected.total() or not is_all_followed
 
 
 def test_each_response_is_charged_once_and_to_the_run_that_its_session_was_in(home, monkeypatch):
     put(home.settings, "idle_timeout: 36500d")
 
-    @settings(max_examples=150)
-    @given(st.lists(STEPS, min_size=6, max_size=30))
-    def check(steps):
+    @settings(max_examples=200)
+    @given(st.lists(STEPS, min_size=6, max_size=30), st.booleans(), st.booleans(), LAST_STEP)
+    def check(steps, has_runs, are_files_large, last_step):
+        monkeypatch.setattr(reading, "RESUMED_FROM", 0 if are_files_large else math.inf)
         for folder in home.state, home.projects:
             shutil.rmtree(folder, ignore_errors=True)
-        world = World(home)
+        world = World(home, has_runs)
         monkeypatch.setattr(clock, "now", world.now)
-        asyncio.run(world.play(steps))
+        asyncio.run(world.play(steps, last_step))
 
     check()

@@ -31,6 +31,7 @@ from hydrad.sessions.observations import (
 from hydrad.system.structs import fast_assignment
 
 _OWN_CALLS = "message", "fallback_message"  # an advisor's iteration has a context of its own
+_RESULT_WITHIN = 300  # bytes from a row's type to that of its first block
 _A_STEP = Steps(1)
 _RESULT_TEXT: dict[str | None, Text] = {
     "Bash": "listing",
@@ -59,6 +60,16 @@ class TranscriptReader(Reader):
 
     def begin(self, path: str) -> None:
         self.spending.note_file(path)
+
+    def costs_nothing(self, line: bytes) -> bool:
+        """Recognise a tool's progress or result by the row's first `type`.
+
+        Within text, those quotes would be escaped.
+        """
+        at = line.find(b'"type":"')
+        if line.startswith(b'"type":"user"', at):
+            return line.find(b'"type":"tool_result"', at, at + _RESULT_WITHIN) > 0
+        return line.startswith(b'"type":"progress"', at)
 
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         read = _ROWS.get(row.type)
@@ -108,6 +119,8 @@ class TranscriptReader(Reader):
                 self.setup = setup
                 found.append(_setup(message.model, row, self.has_stand_in))
             found.append(Call(time, used))
+        if self.spend_only:
+            return found
         size, tool, asks = 0, None, False
         for block in message.content if isinstance(message.content, list) else ():
             size += len(block.text) + len(block.thinking) + len(block.input)

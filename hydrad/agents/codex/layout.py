@@ -65,6 +65,10 @@ class Rollouts(Lines):
         name = os.path.basename(path).removesuffix(".jsonl")  # its first line is damaged
         return Identity(thread_named_by(path) or name)
 
+    def archives(self, root: str) -> list[str]:
+        home, _, name = root.rpartition("/")
+        return [f"{home}/archived_sessions"] if name == self.folder else []
+
     def continues(self, path: str) -> tuple[str, int] | None:
         meta = first_meta(islice(files.head(path), 1))
         base = meta.history_base if meta and isinstance(meta.history_base, dict) else {}

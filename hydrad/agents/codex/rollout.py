@@ -1,5 +1,6 @@
 """The rows of Codex's rollouts."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -30,6 +31,7 @@ from hydrad.system.structs import fast_assignment
 _SEARCH_BYTES = 15_000
 _LONGEST_ID = 200
 _OUT_OF_ROOM = "context_window_exceeded"
+_TOOL_OUTPUT = re.compile(rb'\{[^{]*"type":"response_item","payload":\{"type":"\w+_output"')
 
 
 class Info(Struct, gc=False):
@@ -91,6 +93,9 @@ class RolloutReader(Reader):
     def begin(self, path: str) -> None:
         self.limits.note_file(path)
         self.spending.note_file(path)
+
+    def costs_nothing(self, line: bytes) -> bool:
+        return _TOOL_OUTPUT.match(line) is not None
 
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         body = row.payload

@@ -52,7 +52,7 @@ class Spending(Struct, gc=False):
     copying_until: float | None = None  # in a fork, until it has a response of its own
 
     def note_file(self, path: str) -> None:
-        self.home = path.rpartition("/sessions/")[0]
+        self.home = path.replace("/archived_sessions/", "/sessions/").rpartition("/sessions/")[0]
 
     def begin(
         self, time: str, thread: str | None, provider: str | None, release: str, is_fork: bool

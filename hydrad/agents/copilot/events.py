@@ -44,6 +44,10 @@ class EventReader(Reader):
     version: str | None = None  # of the client that began the session
     exit_totals: ExitTotals | None = field(default_factory=ExitTotals)  # until a usage record
 
+    @property
+    def lacks_usage(self) -> bool:
+        return bool(self.old_release and self.exit_totals and self.exit_totals.responses)
+
     def begin(self, path: str) -> None:
         self.session = session_of(path)
 

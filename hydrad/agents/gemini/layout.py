@@ -10,7 +10,7 @@ Older releases wrote session-<time>-<first 8 of its id>.json instead, as one doc
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -81,6 +81,10 @@ class Chats(LinesOrDocument):
             return Identity(first.session_id)
         # Its first line is damaged.
         return Identity(file.stem, None if file.stem.startswith("session-") else file.parent.name)
+
+    def is_known_to_cost_nothing(self, path: str, head: Sequence[bytes]) -> bool:
+        """Recognise the stub that a resume leaves."""
+        return _first_line(head) is not None and not any(b'"tokens"' in line for line in head)
 
     def family_folder(self, path: str) -> str:
         first = _first_line(head(path))

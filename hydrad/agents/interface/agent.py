@@ -58,7 +58,6 @@ class Agent:
         return owner if owner and is_related else who
 
     def new_session(self, who: Identity, path: str | None = None) -> Session:
-        states_total = self.totals_at_list_price and not who.parent
         return Session(
             who.session,
             self.name,
@@ -66,5 +65,13 @@ class Agent:
             path=path,
             forecaster=copy.copy(self.forecaster),
             spend=Totals() if self.forecaster else None,
-            side_calls=SideCalls(self.totals_at_list_price) if states_total else None,
+            side_calls=self._side_calls(who),
         )
+
+    def new_spender(self, who: Identity) -> Session:
+        """Return a session of which only the charges are wanted. See `Charging.charges_in`."""
+        return Session(who.session, self.name, who.parent, side_calls=self._side_calls(who))
+
+    def _side_calls(self, who: Identity) -> SideCalls | None:
+        states_total = self.totals_at_list_price and not who.parent
+        return SideCalls(self.totals_at_list_price) if states_total else None

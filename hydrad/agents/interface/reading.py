@@ -26,11 +26,17 @@ class Reader(Struct, gc=False):
     decoder: ClassVar[Decoder[Any]]
 
     subagent: bool = False  # whether the file's owner is one
+    spend_only: bool = False  # it may leave out whatever `Charging.charges_in` does not use
     blind_responses: int = 0  # responses since the last whose usage could be read
     # Set for a file of a release that hydrad cannot fully follow. It completes "This file is from",
     # as in "Some CLI 1.2, which records no usage". `formats.py` tells the user.
     old_release: str = ""
     read_up_to: str = ""  # the time of its latest row, where hooks have a `logged_at`
+
+    @property
+    def lacks_usage(self) -> bool:
+        """Whether `old_release` has left responses so far whose usage is not in the file."""
+        return bool(self.old_release and self.blind_responses)
 
     def begin(self, path: str) -> None:
         """Prepare to read `path`, for a client that keeps some facts in the files beside it."""
@@ -38,6 +44,13 @@ class Reader(Struct, gc=False):
     def read(self, row: Any, seen: SeenIds) -> Sequence[Observation]:
         """Return a row's observations. They start with an `About` if it is another session's."""
         raise NotImplementedError
+
+    def costs_nothing(self, line: bytes) -> bool:
+        """Tell at a glance that a row has no bearing on spend. If in doubt, return False.
+
+        With `spend_only`, such a row is not even decoded, and most bytes are in such rows.
+        """
+        return False
 
     def note_old_release(self, description: str) -> None:
         """Take in what the source found for `old_release`. Empty means a current release."""
@@ -79,6 +92,14 @@ class Layout(ABC):
     @abstractmethod
     def owner(self, path: str, head: Iterable[bytes]) -> Identity | None:
         """Return whose file this is; None if too little is written, or it has no single owner."""
+
+    def is_known_to_cost_nothing(self, path: str, head: Sequence[bytes]) -> bool:
+        """Tell whether a file that has no owner is of a kind that adds nothing to any spend."""
+        return False
+
+    def archives(self, root: str) -> list[str]:
+        """Return the folders to which the client moves finished sessions from this root."""
+        return []
 
 
 class Lines(Layout):
@@ -160,6 +181,9 @@ class Database(Layout):
     rows: str  # selects (position, number, JSON row) for `:session`, from its row `:number` on
     # Like `recent`, but it selects (session, the version of its client). By default, none.
     releases = "SELECT NULL, NULL WHERE ? IS NULL"
+    # Like `rows`, for what the session has spent outside the log, as under an older release.
+    unlogged_rows = "SELECT NULL, NULL, NULL WHERE :session IS NULL"
+    empty_log = ""  # makes a temporary, empty log in a database that has none
 
     @property
     @abstractmethod

@@ -43,8 +43,12 @@ class SeenIds:
         unsaved, self._unsaved = bytes(self._unsaved), bytearray()
         return unsaved
 
+    def all(self) -> bytes:
+        """Return every digest, in the form that a new `SeenIds` takes."""
+        return b"".join(self._buckets)
+
     def mark_all_unsaved(self) -> None:
-        self._unsaved = bytearray().join(self._buckets)
+        self._unsaved = bytearray(self.all())
 
     def _split(self, place: int) -> None:
         digests = array("Q", sorted(array("Q", self._buckets[place])))

@@ -183,6 +183,10 @@ class EventReader(Reader):
 
     conversations: dict[str, Conversation] = {}  # noqa: RUF012
 
+    @property
+    def lacks_usage(self) -> bool:
+        return bool(self.old_release)
+
     def read(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         owner, data = row.session, row.data
         is_new = owner.id not in self.conversations

@@ -1,6 +1,6 @@
 """Where OpenCode's database is, and how its log is read.
 
-Only `event` and `session` are ever queried: the same file holds the user's credentials.
+Only `event`, `session`, `message` and `part` are queried: the file holds credentials too.
 """
 
 import os
@@ -20,20 +20,45 @@ _ANY_CHANNEL = re.compile(r"opencode(?:-[\w.-]+)?\.db")
 _RECENT = "FROM session WHERE time_updated >= ? * 1000 ORDER BY time_created DESC"
 _LOG = "SELECT rowid, CAST(id AS TEXT), aggregate_id FROM event"
 # A session that is older than the log has no event that says whose it is, so its own row does.
-_ROWS = """
+_ABOVE = """
 WITH RECURSIVE above(id, parent_id) AS (
     SELECT id, parent_id FROM session WHERE id = :session
     UNION SELECT session.id, session.parent_id
     FROM session JOIN above ON session.id = above.parent_id
-)
-SELECT rowid, seq, '{"type":' || json_quote(type) || ',"session":' || (
+)"""
+_OWNER = """(
     SELECT json_object(
         'id', id, 'began', time_created, 'cwd', directory, 'version', version,
         'root', coalesce((SELECT id FROM above WHERE parent_id IS NULL), parent_id)
     ) FROM session WHERE id = :session
-) || ',"data":' || data || '}'
+)"""
+_ROWS = f"""{_ABOVE}
+SELECT rowid, seq, '{{"type":' || json_quote(type) || ',"session":' || {_OWNER}
+    || ',"data":' || data || '}}'
 FROM event WHERE aggregate_id = :session AND seq >= :number AND typeof(seq) = 'integer'
 AND EXISTS (SELECT 1 FROM session WHERE id = :session) ORDER BY seq
+"""
+# Releases from before the log kept only the latest form of each message and part. This makes the
+# two events that a response's usage needs from them: its message, and the end of its step.
+_UNLOGGED_ROWS = f"""{_ABOVE}, ends AS (
+    SELECT id, message_id, time_created, data FROM part
+    WHERE session_id = :session AND instr(data, '"step-finish"') AND json_valid(data)
+    AND id NOT IN (
+        SELECT coalesce(json_extract(data, '$.part.id'), '') FROM event
+        WHERE aggregate_id = :session AND instr(data, '"step-finish"') AND json_valid(data)
+    )
+), events(type, data, created, message, number) AS (
+    SELECT 'message.updated.1', json_object('info', json_set(data, '$.id', id)), time_created, id, 0
+    FROM message WHERE id IN (SELECT message_id FROM ends) AND json_valid(data)
+    UNION ALL
+    SELECT 'message.part.updated.1', json_object(
+        'part', json_set(ends.data, '$.id', ends.id, '$.messageID', message_id),
+        'time', ends.time_created
+    ), message.time_created, message_id, 1
+    FROM ends JOIN message ON message.id = message_id
+)
+SELECT 0, 0, '{{"type":"' || type || '","session":' || {_OWNER} || ',"data":' || data || '}}'
+FROM events ORDER BY created, message, number
 """
 
 
@@ -43,6 +68,8 @@ class EventLog(Database):
     recent = f"SELECT id {_RECENT}"
     releases = f"SELECT id, CAST(version AS TEXT) {_RECENT}"
     rows = _ROWS
+    unlogged_rows = _UNLOGGED_ROWS
+    empty_log = "CREATE TEMP TABLE event (id, aggregate_id, seq, type, data)"
     variables = "XDG_DATA_HOME", "OPENCODE_DB", EXTRA_FILE, EXTRA_FOLDER
 
     @property

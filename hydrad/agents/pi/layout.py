@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -74,3 +74,7 @@ class SessionFiles(Lines):
         # If there is a second line, the first is complete, so the header is damaged.
         name = _SESSION_FILE.fullmatch(Path(path).name)
         return Identity(name["id"]) if name and len(lines) > 1 else None
+
+    def is_known_to_cost_nothing(self, path: str, head: Sequence[bytes]) -> bool:
+        """Recognise an extension's log, or saved output, which repeats a session."""
+        return len(head) > 1 or not _SESSION_FILE.fullmatch(Path(path).name)

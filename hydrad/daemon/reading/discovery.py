@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import anyio
@@ -31,7 +31,15 @@ SWEEP_EVERY = 2.0, 120.0  # seconds, at least and at most
 
 
 class Discovery:
-    def __init__(self, engine: Engine, follower: Follower, file_events: FileEvents) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        follower: Follower,
+        file_events: FileEvents,
+        on_old_file: Callable[[], None],
+    ) -> None:
+        """`on_old_file` is called when a file turns up that is too old to be followed."""
+        self._on_old_file = on_old_file
         self._engine, self._streams, self._health = engine, engine.streams, engine.health
         self._follower, self._file_events = follower, file_events
         self._old: set[int] = set()  # files judged old; a stepped clock must not revive them
@@ -168,6 +176,7 @@ class Discovery:
             return True
         live_since = min(now.wall - self._engine.sessions.idle_timeout, self._look_back_to)
         if status.st_mtime < live_since and source_for(agent.layout).many_files:
+            self._on_old_file()
             return False
         if isinstance(agent.layout, Database):
             streams.read_soon(streams.add(Stream(agent, path, None)))

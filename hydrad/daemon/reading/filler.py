@@ -1,44 +1,97 @@
 """Filling the history with the files that are not live, between the daemon's other work."""
 
+import asyncio
+import time
+
 import anyio
-import anyio.lowlevel
 
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.saving.saver import Saver
 from hydrad.history.filling import Progress, Uncounted
-from hydrad.history.filling.reading import read_file
-from hydrad.history.filling.survey import BOOKMARKED, Survey
-from hydrad.sessions.session import Session
+from hydrad.history.filling.reading import Piece, read_file
+from hydrad.history.filling.survey import Survey
 from hydrad.store.tables.bookmarks import BOOKMARKS
 from hydrad.system import clock
+from hydrad.system.clock import SLICE
+
+WORK = SLICE / 2  # seconds between two pauses
+REST = SLICE  # the pause while nobody waits for the history; a whole hook fits into it
 
 
 class Filler:
     def __init__(self, engine: Engine, saver: Saver) -> None:
         self._engine, self._saver = engine, saver
-        self._filling = anyio.Lock()
+        self._filling, self._is_wanted = anyio.Lock(), asyncio.Event()
+        self._waiting: list[Progress] = []
+        self._pause_at = 0.0
 
     async def fill(self, progress: Progress = lambda done, total: None) -> list[Uncounted]:
         """Wait until the store has all that is on the disk now, at today's prices.
 
         Returns the files that could not be counted.
         """
-        engine = self._engine
-        async with self._filling:
-            survey = Survey(engine.store.query(BOOKMARKED), engine.cache)
-            list(survey.look(engine.streams.roots))
-            done, total = 0, sum(file.size for file in survey.unread)
-            for file in survey.unread:
-                for piece in read_file(file, None, engine.cache, engine.pipeline.price_of):
-                    for x in piece.found:
-                        session = Session(x.session, x.agent, x.parent, cwd=x.cwd)
-                        engine.record_history(session, x.charges, clock.now())
-                    if bookmark := piece.bookmark:
-                        engine.store.put(BOOKMARKS, bookmark)
-                        if bookmark.uncounted:
-                            survey.uncounted.append(Uncounted(file.path, bookmark.uncounted))
-                    progress(done := done + piece.size, total)
-                    await self._saver.keep_up()
-                    await anyio.lowlevel.checkpoint()
+        self._waiting.append(progress)
+        try:
+            uncounted = await self._fill()
+            while self._engine.products.stale:  # another task is repricing them
+                await anyio.sleep(10 * REST)
             await self._saver.written()
+            return uncounted
+        finally:
+            self._waiting.remove(progress)
+
+    def fill_soon(self) -> None:
+        """Have `run` make a pass over the disk, as there may be old files that it has not read."""
+        self._is_wanted.set()
+
+    async def run(self) -> None:
+        """Fill the history in the background, whenever that is wanted."""
+        while await self._is_wanted.wait():
+            await self._engine.streams.all_found.wait()
+            self._is_wanted.clear()
+            await self._fill()
+            await self._saver.written()
+
+    async def _fill(self) -> list[Uncounted]:
+        async with self._filling:
+            while (survey := await self._make_pass()) is None:
+                pass
         return survey.uncounted
+
+    async def _make_pass(self) -> Survey | None:
+        """Read all that is new. Returns None if new prices or a damaged store have spoilt that."""
+        engine, store = self._engine, self._engine.store
+        await self._saver.written()  # the survey sees only the bookmarks that are written
+        prices, repairs = engine.cache.key, store.repairs
+        survey = Survey(store, engine.cache)
+        for _ in survey.look(engine.streams.roots):
+            if time.monotonic() > self._pause_at:
+                await self._pause()
+        done, total = 0, survey.size
+        for file in survey.unread:
+            for piece in read_file(file, engine.cache, engine.pipeline):
+                if (engine.cache.key, store.repairs) != (prices, repairs):
+                    return None
+                await self._record(piece, survey)
+                done += piece.size
+                for progress in self._waiting:
+                    progress(done, total)
+                if piece.wait or time.monotonic() > self._pause_at:
+                    await self._pause(piece.wait)
+        return survey if store.repairs == repairs else None
+
+    async def _record(self, piece: Piece, survey: Survey) -> None:
+        engine = self._engine
+        if piece.bookmark:
+            engine.store.put(BOOKMARKS, piece.bookmark)
+            survey.note_read(piece.bookmark)
+        for found in piece.found:
+            engine.record_history(found.reader, found.charges, clock.now())
+        await self._saver.keep_up()
+
+    async def _pause(self, at_least: float = 0.0) -> None:
+        """Let the daemon's other work go first, and above all the reading of live files."""
+        await anyio.sleep(max(at_least, 0 if self._waiting else REST))
+        while self._engine.streams.behind and not self._waiting:
+            await anyio.sleep(REST)
+        self._pause_at = time.monotonic() + WORK

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 import anyio
 import anyio.lowlevel
@@ -30,13 +31,15 @@ LAST_ROWS_TIMEOUT = 0.5  # for reading what a dead process wrote
 
 
 class Reader:
-    def __init__(self, engine: Engine, saver: Saver, now: Now) -> None:
+    def __init__(
+        self, engine: Engine, saver: Saver, now: Now, on_old_file: Callable[[], None]
+    ) -> None:
         self._engine, self._saver, self._ticked_at = engine, saver, now.steady
         self._directory, self._streams = engine.directory, engine.streams
         self.file_events = FileEvents(engine.health, self._take_hints, self._sweep_soon)
         self.liveness = Liveness(engine)
         self.follower = Follower(engine, saver, self.liveness, self.file_events)
-        self.discovery = Discovery(engine, self.follower, self.file_events)
+        self.discovery = Discovery(engine, self.follower, self.file_events, on_old_file)
 
     def watch(self, roots: dict[str, Agent]) -> None:
         self._streams.watch(roots)

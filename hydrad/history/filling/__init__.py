@@ -1,7 +1,7 @@
 """Getting every transcript on the disk into the history, whatever its age.
 
-`survey` finds the files that have changed, `reading` turns each into charges, and `recording` puts
-those in the store. A command does all three with `alone`, and a daemon with its `Filler`.
+`survey` finds the files that have changed, and `reading` turns each into charges. A command records
+those with `alone`, and a daemon with its `Filler`.
 """
 
 from collections.abc import Callable

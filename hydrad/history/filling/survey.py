@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from hydrad.agents.interface.agent import Agent
+from hydrad.agents.interface.reading import Lines
 from hydrad.history.filling import Uncounted
 from hydrad.sources import source_for
-from hydrad.sources.scan import Folders
+from hydrad.sources.compressed import SUFFIX
+from hydrad.sources.scan import Folders, scan
 from hydrad.store.cache import Cache
-from hydrad.store.ids import id_for
-from hydrad.system.files import Signature, as_text
-
-# Gives `Survey` its `bookmarks`.
-BOOKMARKED = "SELECT path, stamp, uncounted FROM bookmarks"
+from hydrad.store.store import Store
+from hydrad.store.tables.bookmarks import BOOKMARKS, Bookmark
+from hydrad.system.files import as_text
 
 
 class Unread(NamedTuple):
@@ -22,44 +22,69 @@ class Unread(NamedTuple):
     written_at: float
     path: str
     size: int
+    stamp: int  # for its bookmark
     agent: Agent
-
-
-def stamp_of(signature: Signature | None, cache: Cache) -> int:
-    """Return a number that differs after any change of a file, of the release or of the prices."""
-    return id_for(repr((signature, cache.key)))
+    cached: bytes | None  # from its bookmark
 
 
 class Survey:
-    def __init__(self, bookmarks: list[tuple[bytes, int, str | None]], cache: Cache) -> None:
+    """What one pass over the disk has to read, and what it could not count."""
+
+    def __init__(self, store: Store, cache: Cache) -> None:
         self.unread: list[Unread] = []  # oldest first, so that an original precedes its copies
-        self.uncounted: list[Uncounted] = []  # among the others
-        self._cache = cache
+        self._uncounted: list[Uncounted] = []
+        self._store, self._release_and_prices = store, int(cache.key, 16)
+        bookmarks = store.query("SELECT path, stamp, uncounted FROM bookmarks")
         self._unmet = {path: (stamp, uncounted) for path, stamp, uncounted in bookmarks}
 
     @property
-    def gone(self) -> list[bytes]:
-        """The bookmarks that have no file any more."""
-        return list(self._unmet)
+    def size(self) -> int:
+        return sum(file.size for file in self.unread)
+
+    @property
+    def uncounted(self) -> list[Uncounted]:
+        return sorted(set(self._uncounted))
 
     def look(self, roots: Mapping[str, Agent]) -> Iterator[None]:
-        """Look at every file below the roots, and yield after each for a pause."""
+        """Look at every file below the roots, and yield after each for a pause.
+
+        The bookmarks of files that have gone are deleted. Their charges stay.
+        """
         folders, met = Folders(), set()
         # Where one root lies inside another, its files belong to the inner one's agent.
         for root, agent in sorted(roots.items(), key=lambda item: -len(item[0])):
-            if agent.forecaster is None:  # it knows only levels, and no spend
-                continue
-            for path, status in source_for(agent.layout).discover(root, folders):
+            signature_of = source_for(agent.layout).signature_from
+            for path, status in _transcripts(agent, root, folders):
                 if path not in met:
                     met.add(path)
-                    self._look_at(path, status, agent)
+                    stamp = hash((self._release_and_prices, *signature_of(path, status)))
+                    self._compare(path, status, stamp, agent)
                 yield
         self.unread.sort(key=lambda file: file[:2])
-        self.uncounted += (Uncounted(as_text(x), "Permission denied") for x in folders.denied)
+        self._uncounted += (Uncounted(as_text(x), "Permission denied") for x in folders.denied)
+        for gone in self._unmet:
+            self._store.delete(BOOKMARKS, gone)
 
-    def _look_at(self, path: str, status: os.stat_result, agent: Agent) -> None:
-        stamp, uncounted = self._unmet.pop(os.fsencode(path), (None, None))
-        if stamp != stamp_of(source_for(agent.layout).signature(path), self._cache):
-            self.unread.append(Unread(status.st_mtime, path, status.st_size, agent))
-        elif uncounted:
-            self.uncounted.append(Uncounted(as_text(path), uncounted))
+    def note_read(self, bookmark: Bookmark) -> None:
+        if bookmark.uncounted:
+            path = bookmark.path.decode(errors="replace")
+            self._uncounted.append(Uncounted(path, bookmark.uncounted))
+
+    def _compare(self, path: str, status: os.stat_result, stamp: int, agent: Agent) -> None:
+        known = self._unmet.pop(key := os.fsencode(path), None)
+        if known is None or known[0] != stamp:
+            bookmark = self._store.get(BOOKMARKS, key) if known else None
+            cached = bookmark.cache if bookmark else None
+            self.unread.append(Unread(status.st_mtime, path, status.st_size, stamp, agent, cached))
+        elif known[1]:
+            self._uncounted.append(Uncounted(as_text(path), str(known[1])))
+
+
+def _transcripts(agent: Agent, root: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield the files of a root as the daemon finds them, and the archived and compressed too."""
+    layout = agent.layout
+    if isinstance(layout, Lines):
+        for folder in root, *layout.archives(root):
+            yield from scan(folder, lambda name: layout.matches(name.removesuffix(SUFFIX)), folders)
+    elif agent.forecaster:  # or else it knows only levels, and no spend
+        yield from source_for(layout).discover(root, folders)

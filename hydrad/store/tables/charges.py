@@ -1,6 +1,6 @@
 """Every charge, for good. Once a transcript is gone, nothing else has them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
@@ -19,6 +19,9 @@ KINDS: tuple[Kind, ...] = "response", "estimate", "correction", "carried"
 BASES: tuple[Basis, ...] = "list", "client", "user", "free", "guess"
 
 PAGE_OF_CHARGES = 100
+
+Place = tuple[int, float, int]  # in the order of the table: a spender, a time and an id
+FIRST_PLACE: Place = -(2**63), 0.0, 0
 
 
 class StoredCharge(Struct, gc=False):
@@ -73,6 +76,10 @@ _SUMS = """
            total(input), total(cache_write), total(cache_read), total(output)
     FROM charges WHERE spender = ? GROUP BY kind, basis
 """
+_COSTS = """
+    SELECT id, CAST(at AS REAL), CAST(nanodollars AS INTEGER) FROM charges
+    WHERE spender = ? AND kind = ? AND at + nanodollars IS NOT NULL
+"""
 _NEXT_PAGE = f"""
     SELECT spender, at, id, product FROM charges WHERE (spender, at, id) > (?, ?, ?)
     ORDER BY spender, at, id LIMIT {PAGE_OF_CHARGES}
@@ -90,10 +97,29 @@ def totals_of(store: "Store", spender: int) -> Totals | None:
     return totals
 
 
-def pages(store: "Store") -> Iterator[list[tuple[int, int]]]:
-    """Yield the id and the product of every charge, a few at a time."""
-    yield [(waiting.id, waiting.product) for waiting in store.waiting_rows(CHARGES)]
-    after = -(2**63), 0.0, 0
+def corrections_of(store: "Store", spender: int) -> Totals:
+    """Return the sum of a session's corrections alone, the waiting ones too."""
+    costs = _costs_of(store, spender, "correction")
+    latest = max((at for at, _ in costs), default=0.0)
+    return Totals(correction_nanodollars=sum(cost for _, cost in costs), corrected_at=latest)
+
+
+def cost_of_responses(store: "Store", spender: int, until: float) -> int:
+    """Return the nanodollars of a session's responses up to a time, the waiting ones too."""
+    return sum(cost for at, cost in _costs_of(store, spender, "response") if at <= until)
+
+
+def _costs_of(store: "Store", spender: int, kind: Kind) -> Collection[tuple[float, int]]:
+    number = KINDS.index(kind)
+    costs = {id: (at, cost) for id, at, cost in store.query(_COSTS, [spender, number])}
+    waiting = store.waiting_rows(CHARGES, "spender", spender)
+    return (costs | {x.id: (x.at, x.nanodollars) for x in waiting if x.kind == number}).values()
+
+
+def pages(store: "Store", after: Place) -> Iterator[tuple[list[tuple[int, int]], Place]]:
+    """Yield the id and the product of every charge, a few at a time, with the place reached."""
+    if waiting := store.waiting_rows(CHARGES):
+        yield [(charge.id, charge.product) for charge in waiting], after
     while page := store.query(_NEXT_PAGE, after):
-        yield [(id, product) for _, _, id, product in page]
         after = page[-1][:3]
+        yield [(id, product) for _, _, id, product in page], after

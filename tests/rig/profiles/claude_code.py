@@ -25,6 +25,9 @@ class ClaudeCode(Profile):
         allowed = ["--allowedTools", "Bash", "Agent", "Workflow", "Write"]
         return ["claude", "-p", prompt, "--model", model, *flags, *allowed]
 
+    def fork_or_resume(self, session):
+        return self.command("RUN:main", "--resume", session, "--fork-session")
+
     def shell(self, command=MARK):
         return "Bash", {"command": command}
 

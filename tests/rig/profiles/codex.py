@@ -25,6 +25,9 @@ class Codex(Profile):
         anywhere = "--skip-git-repo-check", "-s", "danger-full-access"
         return ["codex", "exec", *anywhere, "--dangerously-bypass-hook-trust", prompt]
 
+    def fork_or_resume(self, session):
+        return [*self.command()[:-1], "fork", session, "RUN:main"]
+
     def shell(self, command=MARK):
         return "exec_command", {"cmd": command, "login": False}
 

@@ -21,6 +21,9 @@ class Copilot(Profile):
     def command(self, prompt="RUN:main"):
         return ["copilot", "-p", prompt, "--yolo"]
 
+    def fork_or_resume(self, session):
+        return [*self.command(), f"--resume={session}"]
+
     def shell(self, command=MARK):
         return "bash", {"command": command, "description": "a step"}
 

@@ -27,6 +27,9 @@ class Gemini(Profile):
     def second_turn(self):
         return [*self.command(), "-r", "latest"]
 
+    def fork_or_resume(self, session):
+        return [*self.command(), f"--resume={session}"]
+
     def shell(self, command=MARK):
         return "run_shell_command", {"command": command}
 

@@ -25,6 +25,9 @@ class OpenCode(Profile):
     def command(self, prompt="RUN:main"):
         return ["opencode", "run", "-m", "anthropic/claude-haiku-4-5", prompt]
 
+    def fork_or_resume(self, session):
+        return [*self.command(), "--session", session, "--fork"]
+
     def shell(self, command=MARK):
         return "bash", {"command": command, "description": "a step"}
 

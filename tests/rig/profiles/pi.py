@@ -25,6 +25,9 @@ class Pi(Profile):
     def command(self, prompt="RUN:main"):
         return ["pi", "--model", "anthropic/claude-haiku-4-5", "-p", prompt]
 
+    def fork_or_resume(self, session):
+        return [*self.command(), "--fork", session]
+
     def shell(self, command=MARK):
         return "bash", {"command": command}
 

@@ -41,6 +41,10 @@ class Profile(ABC):
     def command(self, prompt="RUN:main"):
         """A headless run in which every tool is allowed."""
 
+    @abstractmethod
+    def fork_or_resume(self, session):
+        """The same in a fork of a session. If it has no flag for that, in the session itself."""
+
     def second_turn(self):
         """For a client that compacts only earlier turns, the command that resumes its session."""
         return []

@@ -24,6 +24,9 @@ class Qwen(Profile):
     def command(self, prompt="RUN:main"):
         return ["qwen", prompt, "-y"]
 
+    def fork_or_resume(self, session):
+        return [*self.command(), f"--resume={session}", "--fork-session"]
+
     def shell(self, command=MARK):
         return "run_shell_command", {"command": command}
 

@@ -4,8 +4,11 @@ import fcntl
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -16,7 +19,8 @@ from hydrad.errors import HydradError
 T = TypeVar("T")
 
 MOST_WORKERS = 16
-LEAD = 1 << 20  # bytes by which a worker can be ahead of the reader, which bounds the memory
+PIPE_SIZE = 1 << 20  # the most that Linux allows
+LEAD = 8 << 20  # bytes by which a worker can be ahead of a busy reader, which bounds the memory
 
 
 @contextmanager
@@ -36,11 +40,8 @@ def in_pool(jobs: Sequence[tuple[int, Iterator[T]]], decoder: Decoder[T]) -> Ite
         for receiver in receivers:
             receiver.close()
         with suppress(BrokenPipeError):
-            for owner, (_, items) in zip(workers_of_jobs, jobs, strict=True):
-                if owner == worker:
-                    for item in items:
-                        sender.send_bytes(encode(item))
-                    sender.send_bytes(b"")
+            own = (job for owner, job in zip(workers_of_jobs, jobs, strict=True) if owner == worker)
+            _send_all(sender, (x for _, items in own for x in chain(map(encode, items), [b""])))
 
     def results() -> Iterator[T]:
         try:
@@ -54,7 +55,7 @@ def in_pool(jobs: Sequence[tuple[int, Iterator[T]]], decoder: Decoder[T]) -> Ite
             receiver, sender = context.Pipe(duplex=False)
             receivers.append(receiver)
             with suppress(OSError):
-                fcntl.fcntl(sender, fcntl.F_SETPIPE_SZ, LEAD)
+                fcntl.fcntl(sender, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
             with sender:
                 (process := context.Process(target=work, args=(worker, sender))).start()
             processes.append(process)
@@ -65,3 +66,17 @@ def in_pool(jobs: Sequence[tuple[int, Iterator[T]]], decoder: Decoder[T]) -> Ite
             process.join()
         for receiver in receivers:
             receiver.close()
+
+
+def _send_all(sender: Connection, messages: Iterable[bytes]) -> None:
+    """Send from a thread, so that a full pipe does not keep the next message from being made."""
+    sending: deque[tuple[int, Future[None]]] = deque()
+    ahead = 0
+    with ThreadPoolExecutor(1) as thread:
+        for message in messages:
+            sending.append((len(message), thread.submit(sender.send_bytes, message)))
+            ahead += len(message)
+            while sending and (ahead > LEAD or sending[0][1].done()):
+                size, sent = sending.popleft()
+                sent.result()
+                ahead -= size
