@@ -7,6 +7,7 @@ belongs to. Values are compressed JSON.
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import anyio
@@ -46,39 +47,45 @@ class SpendSender:
 
     async def run(self) -> None:
         while True:
+            link = None
             try:
                 async with connect(self._urls) as link, anyio.create_task_group() as tasks:
                     tasks.start_soon(link.until_broken)
+                    while not await link.stream_info(layout.EVENTS):
+                        await pause()  # on a small server, the other stores get their room first
                     await stores.create_missing(link, self._say, [_STORE])
+                    if await stores.with_one_replica(link, [_STORE]):
+                        tasks.start_soon(stores.replicate, self._urls, self._say, [_STORE])
                     await self._keep_up(link)
-            except ConnectionError:  # an outage, of which the forwarder tells
-                self._delay = 0.0
             except HydradError as error:
-                self._note(str(error))
-                self._delay = min(2 * self._delay + 1, stores.LONGEST_RETRY)
-            await anyio.sleep(self._delay + LOOK_EVERY / 3)
+                is_outage = link is None or isinstance(error, Interrupted)  # told of elsewhere
+                if not is_outage:
+                    self._note(str(error))
+                    self._delay = min(2 * self._delay + 1, stores.LONGEST_RETRY)
+            await anyio.sleep(self._delay)
+            await pause()
 
     async def _keep_up(self, link: Link) -> None:
         pace, sent = Pace(LOOK_EVERY, SHARE_OF_TIME), dict[str, int]()
-        async with anyio.create_task_group() as tasks:
-            if await stores.with_one_replica(link, [_STORE]):
-                tasks.start_soon(stores.replicate, self._urls, self._say, [_STORE])
-            while True:
-                info = await link.stream_info(_STORE.stream)
-                if info is None or info.state.messages < len(sent):
-                    raise Interrupted("the bucket was deleted or purged")
-                with pace.working():
-                    stamps = (await self._daemon.request("spend.stamps"))["stamps"]
-                changed = [
-                    day for day in sorted(stamps, reverse=True) if sent.get(day) != stamps[day]
-                ]
+        while True:
+            info = await link.stream_info(_STORE.stream)
+            if info is None or info.state.messages < len(sent):
+                raise Interrupted("the bucket was deleted or purged")
+            if (stamps := await self._stamps(pace)) is not None:
+                changed = sorted(stamps.items() - sent.items(), reverse=True)
                 for start in range(0, len(changed), DAYS_A_REQUEST):
-                    some = {day: stamps[day] for day in changed[start : start + DAYS_A_REQUEST]}
-                    await self._send(link, some)
+                    await self._send(link, some := dict(changed[start : start + DAYS_A_REQUEST]))
                     sent |= some
                 self._note("")
                 self._delay = 0.0
-                await anyio.sleep(pace.pause)
+            await anyio.sleep(pace.pause)
+
+    async def _stamps(self, pace: Pace) -> dict[str, int] | None:
+        """Return the stamp of each day that has spend, or None while the daemon is away."""
+        with pace.working(), suppress(ConnectionError):
+            stamps: dict[str, int] = (await self._daemon.request("spend.stamps"))["stamps"]
+            return stamps
+        return None
 
     async def _send(self, link: Link, stamps: dict[str, int]) -> None:
         """Send each of these days, unless the server has it with that stamp."""
@@ -99,7 +106,7 @@ class SpendSender:
 
     def _note(self, problem: str) -> None:
         if problem and problem != self._problem:
-            self._say(f"this host's spend is not sent: {problem}. See Permissions in docs/fleet.md")
+            self._say(f"this host's spend is not sent: {problem}")
         elif self._problem and not problem:
             self._say("this host's spend is sent again")
         self._problem = problem

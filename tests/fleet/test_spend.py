@@ -1,10 +1,12 @@
 """A team's spend, through a real server."""
 
+import json
 import re
 import shutil
 import time
 import zlib
 
+from hydrad.fleet import shapes
 from tests.cli.test_spend import DAY, PRICES, at, dollar, rows
 from tests.rig import nats
 from tests.rig.home import eventually, put
@@ -100,3 +102,16 @@ def test_with_the_permissions_of_an_older_fleet_only_spend_is_missing(home, flee
     assert (server.hosts(), "trying again" in host.diagnostics()) == ({"a": False}, False)
     done = home.run("hydrad", "spend", "--nats", server.url.replace("//", "//viewer:secret@"))
     assert (done.returncode, "does not allow this user enough" in done.stderr) == (1, True)
+
+
+def test_a_full_bucket_is_told_of(server, fleet):
+    server.admin(lambda js: js.create_key_value(bucket="hydrad-spend", max_bytes=100))
+    host = fleet.host("a", server.url)
+    host.client.record("loop", "m", 1, spend={"input": 1})
+    eventually(lambda: "spend is not sent" in host.diagnostics())
+
+
+def test_a_session_of_a_host_that_knows_no_projects_is_shown(daemon):
+    record = daemon.client.record("loop", "m", 1)
+    del record["project"]
+    assert shapes.record(json.dumps(record).encode()) == record
