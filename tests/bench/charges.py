@@ -16,8 +16,8 @@ SESSIONS = 5_000
 MULTIPLY = f"""
     WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT {OTHERS})
     INSERT INTO charges
-    SELECT n % {SESSIONS}, at - n, random(), product, kind, input, cache_write, cache_read, output,
-           cache_write_1h, searches, stated_usd, nanodollars, basis
+    SELECT n / {OTHERS // SESSIONS}, at - 30 * n, random(), product, kind, input, cache_write,
+           cache_read, output, cache_write_1h, searches, stated_usd, nanodollars, basis
     FROM (SELECT * FROM charges LIMIT 1), numbers
 """
 
@@ -32,7 +32,7 @@ def beside_a_million(_transcripts):
             home.stop()
         with closing(sqlite3.connect(old.state / "state.db")) as database, database:
             database.execute(MULTIPLY)
-            assert database.total_changes == OTHERS
+            assert database.execute("SELECT changes()").fetchone() == (OTHERS,)
         size = (old.state / "state.db").stat().st_size / OTHERS
         yield "A charge on disk", f"{size:.0f} bytes", ""
 
