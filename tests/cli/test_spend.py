@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import socket
 import sqlite3
 import time
 from contextlib import closing
@@ -10,12 +11,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from hydrad.cli.render.progress import QUIET_FOR
 from hydrad.client import AsyncClient, RequestError
 from hydrad.protocol.spend import KEYS
 from hydrad.store import schema
 from tests.rig.home import eventually, put
 from tests.rig.terminal import Terminal
-from tests.rig.transcripts import SONNET, append, boundary, call
+from tests.rig.transcripts import SONNET, append, boundary, call, lines
 
 DAY = 86_400
 MILLION = {"input_tokens": 10**6, "cache_read_input_tokens": 0, "output_tokens": 0}
@@ -226,7 +228,24 @@ def test_top_shows_today_and_the_last_30_days_and_clocks_follow_the_zone(home):
         local = at(home.events()[0]["time"]) + 5.75 * 3600
         terminal.shows("today $2.00", f"{datetime.fromtimestamp(local, UTC):%H:%M:%S}")
         terminal.press("d")
-        lines = terminal.shows("LAST 30 DAYS  $6.00").splitlines()
-        assert lines[-10] == "$4.00│" + " " * 30 + "█"
-        assert lines[-3] == "     │" + " " * 30 + "█" + " " * 27 + "█"
-        assert lines[-2].index("today") == len(lines[-3]) - 1
+        chart = terminal.shows("LAST 30 DAYS  $6.00").splitlines()
+        assert chart[-10] == "$4.00│" + " " * 30 + "█"
+        assert chart[-3] == "     │" + " " * 30 + "█" + " " * 27 + "█"
+        assert chart[-2].index("today") == len(chart[-3]) - 1
+
+
+def test_progress_shows_on_a_terminal_and_is_gone_afterwards(daemon):
+    reply = daemon.connect().ask({"op": "spend"})
+    with socket.socket(socket.AF_UNIX) as slow_daemon:
+        slow_daemon.bind(path := str(daemon.path / "slow.sock"))
+        slow_daemon.listen()
+        with Terminal(daemon, "hydrad", "spend", env={"HYDRAD_SOCKET": path}) as terminal:
+            with slow_daemon.accept()[0] as connection:
+                assert json.loads(connection.recv(1000)) == {"op": "spend", "progress": True}
+                time.sleep(QUIET_FOR)
+                connection.sendall(
+                    lines({"type": "progress", "done": 2 * 10**8, "total": 8 * 10**8})
+                )
+                terminal.shows("Reading transcripts", "25% of 800 MB")
+                connection.sendall(lines(reply))
+            terminal.shows("No spend", "exit 0", without="800 MB")
