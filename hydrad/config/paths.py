@@ -20,6 +20,11 @@ def folder_in(environ: Mapping[str, str], variable: str, default: str) -> Path:
     return Path(os.path.expanduser(folder))
 
 
+def home_as_tilde(path: str) -> str:
+    home = os.path.expanduser("~")
+    return f"~{path[len(home) :]}" if f"{path}/".startswith(f"{home}/") else path
+
+
 def socket_path() -> Path:
     """The one that the environment names. The daemon listens in its state directory too."""
     return Path(hook.socket_paths()[0])
