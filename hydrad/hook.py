@@ -18,6 +18,7 @@ ANSWER = b"+"  # starts the daemon's answer, so that an empty one differs from n
 LINGER = b"~"  # may follow that: the client is about to be ended, and must do no more
 QUESTION = b"?"  # starts a list of the variables that the daemon needs
 SOCKET_NAME = "hydrad.sock"
+BUDGETS_FILE = "last-good-config.yaml"  # in the state directory, while standing budgets are set
 LONGEST_ADDRESS = 107
 # A run's id is one of these and 12 hex digits. That tells a hook whether to deny when the daemon
 # is down: only a budgeted run has a limit that depends on its hooks.
@@ -26,7 +27,8 @@ BUDGETED, WATCHED, ADVISED = "run-", "run-w", "run-v"
 # How long it waits for an answer, in seconds.
 TIMEOUT_FREE = 0.2
 TIMEOUT_ADVISED = 1.0  # advice waits for the transcript
-TIMEOUT_ALONE = 25.0  # under a budget
+TIMEOUT_STANDING = 15.0  # under standing budgets, after which the agent goes on
+TIMEOUT_ALONE = 25.0  # in a run with a budget
 TIMEOUT_SUPERVISED = 115.0  # under `hydrad run`, which gives up first and can say why
 LINGER_FOR = 15.0  # longer than a supervisor lets other tools run on
 RETRY_AFTER = 0.05
@@ -100,6 +102,8 @@ class Call:
         self.must_be_answered = is_budgeted(self.run) and not statusline
         if self.must_be_answered:
             timeout = TIMEOUT_SUPERVISED if self.supervised else TIMEOUT_ALONE
+        elif not statusline and os.path.exists(f"{state_dir()}/{BUDGETS_FILE}"):
+            timeout = TIMEOUT_STANDING
         else:
             timeout = TIMEOUT_ADVISED if self.run.startswith(ADVISED) else TIMEOUT_FREE
         self.payload = sys.stdin.buffer.read(MAX_PAYLOAD + 1)
@@ -107,11 +111,15 @@ class Call:
             self.payload = self.payload[: 1 << 16]  # cut short, it tells of a charge that was lost
             while sys.stdin.buffer.read(1 << 20):  # a client takes a closed pipe for a failed hook
                 pass
-        self._deadline = time.monotonic() + timeout
+        self._began = time.monotonic()
+        self._deadline = self._began + timeout
         self._invocation = os.urandom(6).hex()
 
     def time_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0.0)
+
+    def wait_for(self, seconds: float) -> None:
+        self._deadline = self._began + seconds
 
     def ask(self) -> bytes:
         """Return the daemon's reply, which is empty if there is none."""
@@ -183,6 +191,36 @@ def insist(call: Call, reply: bytes, python: str) -> bytes:
     return reply
 
 
+def has_budgets() -> bool:
+    """Tell whether standing budgets seem to be set. No daemon may have read the settings yet."""
+    if os.path.exists(f"{state_dir()}/{BUDGETS_FILE}"):
+        return True
+    base = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    try:
+        with open(os.path.expanduser(f"{base}/hydrad/config.yaml"), "rb") as file:
+            lines = file.read(1 << 20).replace(b"\0", b"").lower().splitlines()  # UTF-16 has NULs
+    except OSError:
+        return False
+    text = b"".join(line.partition(b"#")[0] for line in lines)
+    return b"per" in text.partition(b"budgets")[2]  # which each entry has
+
+
+def revive(call: Call, python: str) -> bytes:
+    """Start the daemon for the standing budgets, and ask it. If that fails, tell the person."""
+    call.wait_for(TIMEOUT_STANDING)
+    while call.time_left():
+        if why := _ask_package(python, "revive"):  # it cannot be started
+            break
+        time.sleep(RETRY_AFTER)
+        if reply := call.ask():
+            return reply
+    else:
+        why = b"it does not answer"
+    return ANSWER + (
+        _ask_package(python, "warn", call.agent, os.fsdecode(why), given=call.payload) or b""
+    )
+
+
 def _ask_package(python: str, *arguments: str, given: bytes = b"") -> bytes | None:
     """Run `hydrad.client.insist`, and return its output; None if it fails, as in an upgrade."""
     import subprocess
@@ -206,6 +244,8 @@ def main(python: str = sys.executable) -> None:
     reply = call.ask()
     if call.must_be_answered and not reply.startswith(ANSWER):
         reply = insist(call, reply, python)
+    elif not (reply or statusline) and has_budgets():
+        reply = revive(call, python)
     answer = reply[1:].removeprefix(LINGER)
     if lingers := reply.startswith(ANSWER + LINGER):
         import signal

@@ -1,12 +1,14 @@
 """The user's settings and registry, and the folders that they have us watch."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from hydrad.agents import AGENTS, user_registry
+from hydrad.agents import AGENTS, EXTERNAL, user_registry
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Document
 from hydrad.config import paths
 from hydrad.config.settings import Settings, load_settings
+from hydrad.errors import ConfigError
 from hydrad.windows import Windows
 
 
@@ -16,9 +18,9 @@ def files() -> list[Path]:
     return [paths.settings_file(), user_registry(), *clients]
 
 
-def read_settings() -> Settings:
+def read_settings(path: Path | None = None) -> Settings:
     with_roots = (name for name, agent in AGENTS.items() if not isinstance(agent.layout, Document))
-    return load_settings(paths.settings_file(), tuple(with_roots))
+    return load_settings(path or paths.settings_file(), tuple(with_roots), EXTERNAL)
 
 
 def read(forced_window: int | None = None) -> tuple[Settings, Windows]:
@@ -26,6 +28,14 @@ def read(forced_window: int | None = None) -> tuple[Settings, Windows]:
     return settings, Windows(
         user_registry(), settings.default_window, forced_window, settings.models
     )
+
+
+def read_copy(path: Path) -> tuple[Settings, Windows]:
+    """Read a copy of the settings. A mistake in the registry then only leaves that file out."""
+    settings = read_settings(path)
+    with suppress(ConfigError):
+        return settings, Windows(user_registry(), settings.default_window, None, settings.models)
+    return settings, Windows(None, settings.default_window, None, settings.models)
 
 
 def roots(settings: Settings) -> dict[str, Agent]:

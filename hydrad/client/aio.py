@@ -11,7 +11,14 @@ from hydrad.client import spend, wire
 from hydrad.client.blocking import Client
 from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
-from hydrad.protocol.records import Charges, RunLimits, RunRecord, SessionRecord, Status
+from hydrad.protocol.records import (
+    BudgetRecord,
+    Charges,
+    RunLimits,
+    RunRecord,
+    SessionRecord,
+    Status,
+)
 from hydrad.protocol.spend import SpendOptions
 
 if TYPE_CHECKING:  # msgspec is slow to import, and only the daemon needs it
@@ -96,6 +103,17 @@ class AsyncClient:
 
     async def run_end(self, run: str, *, status: int | None = None) -> RunRecord:
         return cast(RunRecord, await self._ask({"op": "run.end", "run": run, "status": status}))
+
+    async def budget_extend(
+        self, budget: str, *, session: str | None = None, **more: Unpack[RunLimits]
+    ) -> BudgetRecord:
+        """Add to a standing budget's limits, for this period or for one session."""
+        fields = {"budget": budget, "session": session, "limits": more}
+        return cast(BudgetRecord, await self.request("budget.extend", **fields))
+
+    async def session_stop(self, session: str) -> bool:
+        """End a session's turn at its next hook. Returns False if no turn is under way."""
+        return bool((await self.request("session.stop", session=session))["stopping"])
 
     async def request(self, op: str, **fields: object) -> Any:
         return await self._ask(cast("Request", {"op": op, **fields}))

@@ -10,7 +10,14 @@ from hydrad import hook
 from hydrad.client import spend, wire
 from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
-from hydrad.protocol.records import Charges, RunLimits, RunRecord, SessionRecord, Status
+from hydrad.protocol.records import (
+    BudgetRecord,
+    Charges,
+    RunLimits,
+    RunRecord,
+    SessionRecord,
+    Status,
+)
 from hydrad.protocol.spend import SpendOptions
 
 if TYPE_CHECKING:  # msgspec is slow to import, and only the daemon needs it
@@ -102,6 +109,17 @@ class Client:
 
     def run_end(self, run: str, *, status: int | None = None) -> RunRecord:
         return cast(RunRecord, self._ask({"op": "run.end", "run": run, "status": status}))
+
+    def budget_extend(
+        self, budget: str, *, session: str | None = None, **more: Unpack[RunLimits]
+    ) -> BudgetRecord:
+        """Add to a standing budget's limits, for this period or for one session."""
+        fields = {"budget": budget, "session": session, "limits": more}
+        return cast(BudgetRecord, self.request("budget.extend", **fields))
+
+    def session_stop(self, session: str) -> bool:
+        """End a session's turn at its next hook. Returns False if no turn is under way."""
+        return bool((self.request("session.stop", session=session))["stopping"])
 
     def request(self, op: str, **fields: object) -> Any:
         """Any request of the protocol. It is sent once: a charge must not be repeated."""

@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from hydrad.budget.standing import StandingBudget
 from hydrad.config import yamlfile
+from hydrad.config.budgets import read_budgets
 from hydrad.config.models import Model, read_models
 from hydrad.config.yamlfile import Seconds, Size, Tokens
 from hydrad.config.zones import zone_name
@@ -30,6 +33,7 @@ class Settings(Struct, frozen=True):
     event_log_files: Annotated[int, Meta(ge=2, le=MOST_LOG_FILES)] = 5
     log_level: LogLevel = "info"
     models: list[Model] = []
+    budgets: list[StandingBudget] = []
     timezone: str | None = None  # the machine's
 
     def __post_init__(self) -> None:
@@ -38,8 +42,8 @@ class Settings(Struct, frozen=True):
                 raise ValueError(f"`{name}` is under 1,000; give it a unit, as in {example}")
 
 
-def load_settings(path: Path, agents: tuple[str, ...]) -> Settings:
-    """`agents` are those that `roots` may name."""
+def load_settings(path: Path, agents: tuple[str, ...], external: str = "external") -> Settings:
+    """`agents` are those that `roots` may name. A budget may name `external` too."""
     document = yamlfile.load(path) or {}
     fields = {}
     for key, value in document.items():
@@ -57,7 +61,8 @@ def load_settings(path: Path, agents: tuple[str, ...]) -> Settings:
         elif name == "models":
             value = read_models(value, path, in_settings=True)
         fields[name] = value
-    return yamlfile.convert(fields, Settings, str(path))
+    budgets = read_budgets(fields.pop("budgets", []), path, (*agents, external))
+    return replace(yamlfile.convert(fields, Settings, str(path)), budgets=budgets)
 
 
 def _roots(value: Any, path: Path, agents: tuple[str, ...]) -> dict[str, list[str]]:

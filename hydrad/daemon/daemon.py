@@ -50,14 +50,14 @@ class Daemon:
         """If `lenient`, a bad settings file is a problem to report, and no reason not to start."""
         now, health = clock.now(), Health()
         self.on_demand, self.hub = on_demand, Hub()
-        self._settings = settings = LiveSettings(health, lenient)
+        self._settings = settings = LiveSettings(state_dir, health, lenient)
         self._alarm = LoopAlarm(self._run_engine)
         self.engine = engine = Engine(
             state_dir, settings.settings, settings.registry, health, self.hub, self._alarm
         )
         self.saver = Saver(engine)
         self.filler = Filler(engine, self.saver)
-        self.reader = Reader(engine, self.saver, now, self.filler.fill_soon)
+        self.reader = Reader(engine, self.saver, now, self._fill_soon)
         self.gate = Gate(engine, self.reader, self.saver)
         self.unhooked = Unhooked(engine, self.reader)
         self._watchdog = Watchdog(engine.runs, engine.sessions, now)
@@ -88,12 +88,16 @@ class Daemon:
         tasks.start_soon(self.unhooked.run)
         tasks.start_soon(self.hub.drop_hangups)
         tasks.start_soon(self._keep_prices_current)
-        if not self.on_demand:  # which is there for a run, and reads old files only when asked
-            tasks.start_soon(self.filler.run)
+        tasks.start_soon(self.filler.run)
 
     @property
     def settings(self) -> Settings:
         return self._settings.settings
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether one that was started on demand must stay."""
+        return bool(self.engine.runs or self.engine.budgets)
 
     @property
     def until_next_tick(self) -> float:
@@ -113,6 +117,7 @@ class Daemon:
         if now.steady - self._saved_at >= SAVE_EVERY:
             self._saved_at = now.steady
             self.reader.file_events.check()
+            self._settings.keep_copy()
             await self.save(with_caches=now.steady - self._cached_at >= SAVE_CACHES_EVERY)
         if now.steady - self._pruned_at >= PRUNE_EVERY:
             self._pruned_at = now.steady
@@ -169,6 +174,7 @@ class Daemon:
             "models": engine.models.records(),
             "runs": list(filter(wanted._replace(session=None).covers, runs)),
             "quota": engine.quotas.records(now),
+            "budgets": engine.budgets.records(wanted.session),
             "health": self._health(now),
         }
         if wanted.session:
@@ -190,7 +196,12 @@ class Daemon:
         self.reader.watch(configuration.roots(settings))
         self.engine.configure(settings, self._settings.registry, now)
         self._prices_changed.set()
-        self.filler.fill_soon()
+        self._fill_soon()
+
+    def _fill_soon(self) -> None:
+        """Read old files, unless this daemon is only there for a run. Then it must be asked to."""
+        if self.engine.budgets or not self.on_demand:
+            self.filler.fill_soon()
 
     async def _follow_settings(self) -> None:
         """Apply edits of hydrad's settings, and of those of the clients that set a window."""
@@ -245,7 +256,7 @@ class Daemon:
             await self.saver.written()  # the runs are recounted, and damaged rows deleted
             restore_history(engine, {opened.run.id for opened in engine.runs})
             engine.read_all_again(now := clock.now())
-            self.filler.fill_soon()
+            self._fill_soon()
             for opened in engine.runs:
                 self.reader.read_run_again(opened, now)
         if not self._needs_refill:
@@ -257,6 +268,7 @@ class Daemon:
             opened.note_members(*opened.run.members)
         engine.models.save_all()
         engine.quotas.save_all()
+        engine.budgets.sum_up_again()
         without_files = [tracked for tracked in engine.directory if tracked.stream is None]
         await self.saver.refill([*engine.runs, *without_files, *engine.streams])
 
@@ -267,6 +279,8 @@ class Daemon:
         engine.windows.keep_only(engine.directory.ids())
         engine.roster.keep_only_followed()
         engine.book.forget_spenders()
+        engine.budgets.prune()
+        engine.holding.prune()
         async for session in in_slices(engine.sessions.memory.take_oldest()):
             engine.sessions.memory.drop(session)
             await self.saver.keep_up()
@@ -281,6 +295,7 @@ class Daemon:
             for tracked in stream.sessions.values()
         )
         problems = health.problems + formats.problems(streams) + formats.changed_clients(sessions)
+        problems += engine.holding.problems()
         runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
         return {
             "ok": not problems,

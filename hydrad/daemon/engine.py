@@ -13,6 +13,9 @@ from msgspec import Struct
 
 from hydrad.agents.windows import SessionWindows
 from hydrad.config.settings import Settings
+from hydrad.config.zones import zone_named
+from hydrad.daemon.budgets.budgets import Budgets
+from hydrad.daemon.budgets.holding import Holding
 from hydrad.daemon.runs.audit import Audit
 from hydrad.daemon.runs.lost import LostRuns
 from hydrad.daemon.runs.open_run import OpenRun
@@ -108,6 +111,8 @@ class Engine:
         self.roster = Roster(store, self.runs, self.directory, self.book)
         self.audit = Audit(self.runs, self.roster, self.sessions, self.directory, self.changes)
         self.lost_runs = LostRuns(self.runs, self.roster)
+        self.budgets = Budgets(store, self.changes, self.book, self.directory, self.sessions)
+        self.holding = Holding(self.budgets, self.directory, self.sessions, self.runs, self.roster)
 
     def process(
         self,
@@ -143,6 +148,8 @@ class Engine:
         if news:
             self.audit.check(news, now)
         self.runs.expire(now)
+        if moves := self.budgets.update(news.read if news else (), now):
+            self.holding.check(moves, now)
 
         # 3. Commit, and only then publish: no subscriber hears of what a crash could undo.
         if commit != "later":
@@ -174,6 +181,7 @@ class Engine:
         self.log.keep(settings.event_log_size, settings.event_log_files)
         self.pipeline.configure(registry.prices.price_of, settings.risk_model)
         self.windows.use_registry(registry)
+        self.budgets.configure(settings.budgets, zone_named(settings.timezone))
         if registry.prices.fingerprint != self.products.prices.fingerprint:
             self.products.use_prices(registry.prices)
             self.cache.use_prices(registry.prices.fingerprint)

@@ -108,7 +108,7 @@ async def _keep_up(
         has_waited = (
             daemon.engine.runs.ever_used or time.monotonic() - started_at > FIRST_RUN_TIMEOUT
         )
-        if daemon.on_demand and has_waited and not daemon.engine.runs:
+        if daemon.on_demand and has_waited and not daemon.is_needed:
             leaving.set()
 
 

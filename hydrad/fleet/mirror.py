@@ -13,7 +13,7 @@ from hydrad.fleet.daemon import Daemon
 from hydrad.fleet.link import Link
 from hydrad.fleet.reader import Records, held
 from hydrad.protocol import Message
-from hydrad.protocol.events import LOGGED_TYPES, record_in
+from hydrad.protocol.events import RUN_TYPES, SESSION_TYPES, record_in
 
 RENEW = layout.RECORDS_LAST / 4  # an unchanged record is written again before it expires
 
@@ -66,7 +66,8 @@ class Mirror:
         """Write the record that an event carries, unless the bucket is ahead of it."""
         async with self._lock:
             epoch, seq = self._as_of
-            if event["type"] in LOGGED_TYPES and event["epoch"] == epoch and event["seq"] > seq:
+            has_record = event["type"] in SESSION_TYPES or event["type"] in RUN_TYPES
+            if has_record and event["epoch"] == epoch and event["seq"] > seq:
                 record = record_in(event)
                 over = event["type"] in ("ended", "run_ended")
                 await self._write(layout.record_key(self._host, record), None if over else record)

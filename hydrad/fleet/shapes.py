@@ -55,7 +55,7 @@ def _lenient(shape: Any) -> Any:
     """The same type, taking any name where it lists some. Only the modes are fixed."""
     if is_typeddict(shape):
         required = shape.__required_keys__ - _OPTIONAL
-        if "counters" in required:
+        if "running_tools" in required:
             required -= RUN_DEFAULTS.keys()
         elif shape is Counters:
             required = {"elapsed"}

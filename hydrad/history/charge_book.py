@@ -5,6 +5,7 @@ and a file that has become shorter takes nothing from it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Protocol
 
 from msgspec import Struct
@@ -13,12 +14,13 @@ from msgspec.structs import replace
 from hydrad.history.products import Products
 from hydrad.protocol.records import DEEPEST
 from hydrad.sessions.session import Session
-from hydrad.spend.charges import Amount, Charge, repriced
+from hydrad.spend.charges import NANODOLLARS, Amount, Charge, repriced
+from hydrad.spend.periods import Span
 from hydrad.spend.totals import Totals
 from hydrad.store.ids import id_for
 from hydrad.store.projects import project_of_folder
 from hydrad.store.store import Store
-from hydrad.store.tables import charges
+from hydrad.store.tables import charges, hours
 from hydrad.store.tables.charges import CHARGES, FIRST_PLACE, Place, StoredCharge
 from hydrad.store.tables.spenders import SPENDERS, Spender
 
@@ -38,6 +40,16 @@ class Gain(Struct, frozen=True, gc=False):
     def amount(self) -> Amount:
         amount = self.charge.amount
         return amount.minus(self.replaces.amount) if self.replaces else amount
+
+
+class Move(Struct, frozen=True, gc=False):
+    """A change in the recorded spend: a new charge, a new price, or a new payer."""
+
+    payer: Spender
+    main: str  # the main session of its family
+    at: float
+    amount: Amount  # which may be negative
+    is_new_response: bool
 
 
 class Followed(Protocol):
@@ -63,6 +75,7 @@ class ChargeBook:
         self._store, self._directory, self._products = store, directory, products
         self._spenders: dict[str, Spender] = {}  # by session; those that were charged of late
         self._changed: dict[str, None] = {}  # an ordered set of sessions
+        self._moves: list[Move] | None = None  # None while nobody takes them
 
     def record(self, reader: Session, read: Charge) -> Gain | None:
         """Record a charge that was found in the rows of `reader`. Returns None if it is no news."""
@@ -124,6 +137,7 @@ class ChargeBook:
         if totals := self._totals(old_payer):
             totals.add(charge, -1)
             self._changed[old_payer.session] = None
+        self._note_move(old_payer, charge, None)
         payer = self._spender_for(reader, read.session)
         self._put(stored.id, payer, None, charge)
         return Gain(self._lineage(payer), charge)
@@ -142,15 +156,39 @@ class ChargeBook:
 
     def gains_since(self, agent: str, session: str, start: float) -> Iterator[Gain]:
         """Yield the charges of a session and of its subagents, from a time on."""
-        id = id_for(agent, session)
-        family = [(self._store.get(SPENDERS, id) or Spender(id, agent, session, None, None), 0)]
-        for spender, depth in family:  # which grows meanwhile
+        for spender in self._family(agent, session):
             lineage = self._lineage(spender)
             for stored in self._store.select(CHARGES, "spender", spender.id, since=start):
                 yield Gain(lineage, self._charge(stored, spender.session))
-            if depth < DEEPEST:
-                children = self._store.select(SPENDERS, "parent", spender.session)
-                family += [(x, depth + 1) for x in children if x.agent == agent and x.id != id]
+
+    def spent_in(self, span: Span) -> dict[tuple[str, str | None], Amount]:
+        """Return what was spent in a span of time, by agent and project."""
+        unwritten = ((x.spender, n) for x, n in self._unwritten() if span.start <= x.at < span.end)
+        spent: dict[tuple[str, str | None], Amount] = {}
+        for id, amount in (*self._sums(hours.SPENT_IN_SPAN, span), *unwritten):
+            scope = (spender := self._spender_numbered(id)).agent, spender.project
+            spent[scope] = spent.get(scope, Amount()).plus(amount)
+        return spent
+
+    def spent_by_family(self, agent: str, session: str) -> Amount:
+        """Return all that a session and its subagents have spent."""
+        ids = {spender.id for spender in self._family(agent, session)}
+        written = (amount for id in ids for _, amount in self._sums(hours.SPENT_BY_SPENDER, [id]))
+        unwritten = (amount for stored, amount in self._unwritten() if stored.spender in ids)
+        return reduce(Amount.plus, (*written, *unwritten), Amount())
+
+    def spender_named(self, session: str) -> Spender | None:
+        return next(iter(self._store.select(SPENDERS, "session", session)), None)
+
+    def keep_moves(self, is_wanted: bool) -> None:
+        """Start or stop collecting each change of spend, for `take_moves`."""
+        self._moves = [] if is_wanted else None
+
+    def take_moves(self) -> list[Move]:
+        moves = self._moves or []
+        if moves:
+            self._moves = []
+        return moves
 
     def take_changed(self) -> list[str]:
         """Return the sessions whose totals have changed, other than through their own rows."""
@@ -208,6 +246,34 @@ class ChargeBook:
         if totals := self._totals(payer):
             totals.swap(old, new)
             self._changed[payer.session] = None
+        self._note_move(payer, old, new)
+
+    def _note_move(self, payer: Spender, old: Charge | None, new: Charge | None) -> None:
+        if self._moves is not None and (charge := new or old):
+            amount = (new.amount if new else Amount()).minus(old.amount if old else Amount())
+            is_new = old is None and charge.kind == "response"
+            self._moves.append(Move(payer, self._lineage(payer)[-1], charge.at, amount, is_new))
+
+    def _sums(self, statement: str, parameters: Sequence[float]) -> Iterator[tuple[int, Amount]]:
+        for spender, nanodollars, tokens, unpriced in self._store.query(statement, parameters):
+            yield spender, Amount(nanodollars / NANODOLLARS, int(tokens), int(unpriced))
+
+    def _unwritten(self) -> Iterator[tuple[StoredCharge, Amount]]:
+        """Yield what the charges that wait to be written will add to the store's sums."""
+        for waiting in self._store.waiting_rows(CHARGES):
+            if written := self._store.written(CHARGES, waiting.id):
+                yield written, Amount().minus(self._charge(written, "").amount)
+            yield waiting, self._charge(waiting, "").amount
+
+    def _family(self, agent: str, session: str) -> Iterator[Spender]:
+        """Yield the spender of a session, and those of its subagents."""
+        id = id_for(agent, session)
+        family = [(self._store.get(SPENDERS, id) or Spender(id, agent, session, None, None), 0)]
+        for spender, depth in family:  # which grows meanwhile
+            yield spender
+            if depth < DEEPEST:
+                children = self._store.select(SPENDERS, "parent", spender.session)
+                family += [(x, depth + 1) for x in children if x.agent == agent and x.id != id]
 
     def _charge(self, stored: StoredCharge, session: str) -> Charge:
         return stored.charge(session, self._products.numbered(stored.product))

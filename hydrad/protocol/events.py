@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, get_args
 from hydrad.protocol import Message
 from hydrad.protocol.records import (
     ActivityName,
+    BudgetStateName,
     LimitName,
     ModeName,
     OutcomeName,
@@ -67,8 +68,8 @@ class RunStartedEvent(RunRecord, _Logged):
 
 class LimitExceededEvent(RunRecord, _Logged):
     type: Literal["limit_exceeded"]
-    limit: LimitName
-    maximum: float
+    limit: LimitName | Literal["budget"]
+    maximum: float | None
 
 
 class RunExtendedEvent(RunRecord, _Logged):
@@ -90,6 +91,26 @@ class RunEndedEvent(RunRecord, _Logged):
     why: str
     limit: NotRequired[LimitName]
     maximum: NotRequired[float]
+
+
+_FromState = TypedDict("_FromState", {"from": BudgetStateName})
+
+
+class BudgetEvent(_Logged, _FromState):
+    """A `BudgetRecord`. One about a run's own limits has `run`, and `per` is "run"."""
+
+    type: Literal["budget"]
+    to: BudgetStateName
+    name: str | None
+    per: str
+    session: str | None
+    run: NotRequired[str]
+    limits: dict[str, Any]
+    counters: dict[str, float]
+    exceeded: str | None
+    nearing: str | None
+    state: BudgetStateName
+    resets_at: str | None
 
 
 class HostLostEvent(_Timed):
@@ -127,6 +148,7 @@ LoggedEvent = (
     | RunHandedOffEvent
     | RunStoppedEvent
     | RunEndedEvent
+    | BudgetEvent
 )
 HostEvent = HostLostEvent | HostBackEvent | GapEvent  # only in a fleet
 Event = LoggedEvent | ObservationEvent | HostEvent
@@ -139,7 +161,8 @@ def _by_type(union: object) -> dict[str, Any]:
 
 SHAPES = _by_type(Event)
 LOGGED_TYPES = frozenset(_by_type(LoggedEvent))
-RUN_TYPES = frozenset(x for x in LOGGED_TYPES if "counters" in SHAPES[x].__annotations__)
+RUN_TYPES = frozenset(x for x in LOGGED_TYPES if "running_tools" in SHAPES[x].__annotations__)
+SESSION_TYPES = frozenset(x for x in LOGGED_TYPES if "history" in SHAPES[x].__annotations__)
 HOST_TYPES = frozenset(_by_type(HostEvent))
 EVENT_TYPES = LOGGED_TYPES | {"observation"}
 

@@ -78,6 +78,11 @@ class HookEvent(Struct, frozen=True):
     logged_at: str = ""  # a client that writes late is up to date once it has a row of this time
     is_limited: bool = False  # a usage limit has ended the turn, or the client is waiting one out
     resets_at: str | None = None  # when that limit ends
+    is_mid_turn: bool = False  # at PROMPTED: one more model call in a turn, and no new prompt
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.kind is HookKind.PROMPTED and not self.is_mid_turn
 
 
 class Action(Enum):
@@ -91,6 +96,10 @@ class Verdict(NamedTuple):
     action: Action
     text: str = ""
     lingers: bool = False  # the hook says so, and then keeps its client waiting to be ended
+    notice: str = ""  # for the person, and never for the model
+    # Why a standing budget or a person wants the turn to end, at a hook of any kind. The client
+    # is to stay open and its session to go on later, so it must be stopped gently.
+    holds: str = ""
 
 
 ALLOW = Verdict(Action.ALLOW)

@@ -38,6 +38,8 @@ OutcomeName = Literal[
     "denied",
     "done",
 ]
+Per = Literal["day", "week", "month", "session"]
+BudgetStateName = Literal["ok", "warning", "spent"]
 DEEPEST = 16  # parents of a session come from files, which could name each other
 
 
@@ -174,7 +176,7 @@ class RunSummaryFields(TypedDict):
     handoffs: int
     max_handoffs: int
     handing_off: bool  # its agent is writing a note
-    cause: NotRequired[str | None]  # in words, where `stopped` names a fault
+    cause: NotRequired[str | None]  # in words, for a fault or a standing budget
 
 
 class RunRecord(RunSummaryFields, _InFleet):
@@ -183,11 +185,28 @@ class RunRecord(RunSummaryFields, _InFleet):
     limits: RunLimits
     counters: Counters
     unpriced: int
-    exceeded: LimitName | None
+    exceeded: LimitName | Literal["budget"] | None
     stop_at: str | None  # a mode, or a level such as "70%"
     stopped: Stopped | None
     hooked: bool
     running_tools: int
+
+
+class BudgetRecord(_InFleet):
+    """A standing budget, for its period or for one session."""
+
+    name: str
+    per: Per
+    session: str | None
+    project: str | None
+    agent: str | None
+    action: Literal["stop", "warn"]
+    limits: dict[str, Any]  # only those that it has, with what was added
+    counters: dict[str, float]
+    exceeded: str | None  # the name of a limit, or `stop_at`
+    nearing: str | None  # the same, for the one that makes its state `warning`
+    state: BudgetStateName
+    resets_at: str | None
 
 
 # For the records of release 0.1.0, which logs and fleets still hold.
@@ -238,6 +257,7 @@ class Status(TypedDict):
     models: list[ModelRecord]
     runs: list[RunRecord]
     quota: list[QuotaRecord]
+    budgets: NotRequired[list[BudgetRecord]]  # a daemon of an earlier release has none
     health: HealthRecord
     ended: NotRequired[bool]
     gap: NotRequired[bool]

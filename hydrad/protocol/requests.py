@@ -92,6 +92,18 @@ class RunList(TypedDict):
     op: Literal["run.list"]
 
 
+class BudgetExtend(TypedDict):
+    op: Literal["budget.extend"]
+    budget: Id
+    limits: RunLimits  # what to add to each
+    session: NotRequired[Id | None]
+
+
+class SessionStop(TypedDict):
+    op: Literal["session.stop"]
+    session: Id
+
+
 class Spend(SpendOptions):
     op: Literal["spend"]
     progress: NotRequired[bool]  # send `progress` lines while files are read
@@ -202,7 +214,7 @@ class Yield(TypedDict):
 
 OfRuns = RunStart | RunCharge | RunExtend | RunStop | RunEnd | RunList
 OfSpend = Spend | SpendStamps | SpendDays
-Public = StatusRequest | Subscribe | Record | Spend | OfRuns
+Public = StatusRequest | Subscribe | Record | Spend | OfRuns | BudgetExtend | SessionStop
 Request = Public | OfSpend | HandBack | Supervise | Questions | Finish | Hook | Feed | Yield
 
 

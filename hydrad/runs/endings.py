@@ -29,6 +29,7 @@ ENDINGS: dict[Reason, Ending] = {
     "stall": Ending(COUNTER, "stalled", _AT_LIMIT),
     "repeats": Ending(COUNTER, "looping", _AT_LIMIT),
     "deadline": Ending(DEADLINE, "deadline", _AT_LIMIT),
+    "budget": Ending(COUNTER, "spent", "a standing budget is spent"),
     "stop_at": Ending(STOPPED_AT, "context", "{point}"),
     "user": Ending(STOPPED, "stopped", "it was stopped on request"),
     "parent": Ending(COUNTER, "spent", "the run that this one is part of is over"),

@@ -5,14 +5,15 @@ docs/architecture.md draws the table.
 
 from collections.abc import Mapping
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from hydrad.budget.limits import BY_NAME
 from hydrad.protocol.records import LimitName, Stopped
 
-Reason = LimitName | Stopped  # why a run stops; `hydrad.runs.endings` has a row for each
+# Why a run stops. `hydrad.runs.endings` has a row for each.
+Reason = LimitName | Literal["budget"] | Stopped
 
 
 class Phase(StrEnum):
@@ -74,9 +75,13 @@ class State(Struct, frozen=True, gc=False):
     def is_handing_off(self) -> bool:
         return self.phase is Phase.WRITING_NOTE or self.left_note_unwritten
 
+    @property
+    def is_at_a_limit(self) -> bool:
+        return self.reason in BY_NAME or self.reason == "budget"
+
     def record(self) -> dict[str, Any]:
         """Return the fields in which a run's record shows this state."""
-        is_limit = self.reason in BY_NAME
+        is_limit = self.is_at_a_limit
         return {
             "exceeded": self.reason if is_limit else None,
             "stopped": None if is_limit else self.reason,
@@ -101,5 +106,5 @@ def events_between(announced: Phase | None, state: State) -> list[str]:
     if announced is Phase.WRITING_NOTE and state.phase is Phase.WORKING:
         events.append("run_handed_off")
     if announced is not Phase.STOPPING and state.phase is Phase.STOPPING:
-        events.append("limit_exceeded" if state.reason in BY_NAME else "run_stopped")
+        events.append("limit_exceeded" if state.is_at_a_limit else "run_stopped")
     return events

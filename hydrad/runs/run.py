@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 
 from hydrad.budget.allowance import Allowance, charge_all, named
 from hydrad.budget.limits import BY_NAME, COST, DEADLINE, LIMITS, STALL, TOKENS, Limit, Rule
+from hydrad.budget.standing import state_of
 from hydrad.hook import ADVISED, BUDGETED, WATCHED, is_budgeted
 from hydrad.protocol import Message
 from hydrad.protocol.records import RunRecord
@@ -26,6 +27,7 @@ from hydrad.system.times import Now
 NOTE_STEPS = 8  # in which a model may try tools instead of writing its note, at a full context each
 
 _ADDITIVE = [limit for limit in LIMITS if limit.rule in (Rule.RESULT, Rule.ATTEMPT, Rule.GRANT)]
+_USED_UP = [*_ADDITIVE, DEADLINE]
 
 
 class Terms(Struct, frozen=True, gc=False):
@@ -44,6 +46,7 @@ class Progress(Struct, gc=False):
 
     announced: Phase | None = None  # the last phase that subscribers have heard of
     launch: int = 0  # the number of its current command; each hand-off takes two more
+    is_warned: bool = False  # they have heard that a limit is near
     note_steps: int = 0  # since a hand-off note was asked for
     main: str | None = None  # the session that `stop_at` looks at
     spending: Spending = field(default_factory=Spending)
@@ -275,13 +278,43 @@ class Run(Struct, gc=False):
         event = {"type": kind, "time": now.text, **self.record(now)}
         if (limit := BY_NAME.get(self.state.reason or "")) and kind != "run_started":
             event |= {"limit": limit.name, "maximum": self.allowance.maximum(limit)}
+        elif self.state.reason == "budget" and kind == "limit_exceeded":
+            event |= {"limit": "budget", "maximum": None}
         return event
 
     def news(self, now: Now) -> list[Message]:
         """Return the events that subscribers have not had yet, short of the run's end."""
         kinds = events_between(self.progress.announced, self.state)
         self.progress.announced = self.state.phase
-        return [self.event(kind, now) for kind in kinds]
+        return [*(self.event(kind, now) for kind in kinds), *self._warnings(now)]
+
+    def nearing(self, now: Now) -> Limit | None:
+        """Return a limit that is nearly used up, if it has one."""
+        for limit in _USED_UP:
+            if maximum := self.allowance.maximum(limit):
+                used = (
+                    now.steady - self.started if limit is DEADLINE else self.allowance.used(limit)
+                )
+                if state_of(limit, used, maximum) != "ok":
+                    return limit
+        return None
+
+    def has_unannounced_warning(self, now: Now) -> bool:
+        is_near = self.nearing(now) is not None
+        return self.state.phase is not Phase.STOPPING and is_near != self.progress.is_warned
+
+    def _warnings(self, now: Now) -> list[Message]:
+        """Return a `budget` event if a limit has come near, or has been extended since."""
+        if not self.has_unannounced_warning(now):
+            return []
+        record, limit = self.record(now), self.nearing(now)
+        self.progress.is_warned = limit is not None
+        before, state = ("ok", "warning") if limit else ("warning", "ok")
+        event = {"type": "budget", "time": now.text, "run": self.id, "per": "run", "session": None}
+        event |= {"name": record["name"], "cwd": record["cwd"], "parent": record["parent"]}
+        figures = {"limits": named(record["limits"]), "counters": record["counters"]}
+        states = {"exceeded": None, "nearing": limit and limit.name, "state": state}
+        return [event | figures | states | {"resets_at": None, "from": before, "to": state}]
 
     def continue_from(self, event: Mapping[str, Any]) -> None:
         """Take up the run at a logged event that the store had not seen."""

@@ -114,18 +114,19 @@ class Pipeline(Charging):
         if time and session.activity.is_still:
             session.activity.moved(time)
         if session.project is None:
-            self._find_project(session)
+            self.find_project(session)
         session.decide(self.risk_model, cause, time)
         return change
 
     def reconsider(self, session: Session) -> None:
         """Decide the mode again, after the settings or the session's evidence have changed."""
         if session.project is None:
-            self._find_project(session)
+            self.find_project(session)
         session.decide(self.risk_model, "window" if self._resize(session) else None)
 
-    def _find_project(self, session: Session) -> None:
-        if session.cwd:
+    def find_project(self, session: Session) -> None:
+        """Work out a session's project, once its folder is known."""
+        if session.cwd and session.project is None:
             session.belongs_to(self._project_of(session.agent, session.id, session.cwd))
 
     def _resize(self, session: Session) -> bool:

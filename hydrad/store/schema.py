@@ -7,6 +7,7 @@ from hydrad.store.connecting import VERSION
 from hydrad.store.table import Table
 from hydrad.store.tables import hours
 from hydrad.store.tables.bookmarks import BOOKMARKS
+from hydrad.store.tables.budgets import BUDGETS
 from hydrad.store.tables.charges import CHARGES
 from hydrad.store.tables.ended_runs import ENDED_RUNS
 from hydrad.store.tables.folders import FOLDERS
@@ -35,6 +36,7 @@ TABLES: tuple[Table[Any], ...] = (
     SEEN_ROWS,
     MODELS,
     QUOTAS,
+    BUDGETS,
     OPEN_RUNS,
     MEMBERS,
     ENDED_RUNS,

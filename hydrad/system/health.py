@@ -19,6 +19,7 @@ Code = Literal[
     "source_unreadable",
     "format_changed",
     "old_client",
+    "unheld",
     "clients_refused",
     "log_unwritable",
     "history_unwritable",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hydrad.agents.gemini.layout import resumed_file, subagents_folder
 from hydrad.agents.gemini.rows import FINISHING_TOOL, SPAWNING_TOOL, Row
 from hydrad.agents.shared import gemini_family
-from hydrad.agents.shared.common_hooks import CommonDialect, Payload, ToolCall
+from hydrad.agents.shared.common_hooks import CommonDialect, Payload, ToolCall, event_name_in
 from hydrad.agents.shared.tools import call_digest
 from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
 from hydrad.system import jsonl
@@ -47,6 +47,8 @@ class Hooks(CommonDialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         event = super().read(payload, statusline)
+        if event.kind is HookKind.PROMPTED:
+            return replace(event, is_mid_turn=event_name_in(payload) == "BeforeModel")
         if event.kind is HookKind.TURN_ENDED:
             said = jsonl.decode(_ANSWER, payload).prompt_response
             return replace(event, answered=said not in (None, "", _NO_ANSWER))

@@ -33,6 +33,10 @@ class Dialect(ABC):
         """
         return None
 
+    def shows_notice(self, kind: HookKind) -> bool:
+        """Tell whether the client would show the person a `Verdict.notice` at such a hook."""
+        return False
+
     @abstractmethod
     def guess_kind(self, payload: bytes) -> HookKind:
         """Guess the kind of a payload that cannot be read, such as one that is cut short."""

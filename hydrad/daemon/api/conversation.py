@@ -10,7 +10,7 @@ from msgspec.json import Decoder
 
 from hydrad.agents.services import is_from_service
 from hydrad.config.limits import as_numbers
-from hydrad.daemon.api import records, subscriptions
+from hydrad.daemon.api import budgets, records, subscriptions
 from hydrad.daemon.api.runs import RunRequests
 from hydrad.daemon.api.spend import SpendRequests
 from hydrad.daemon.api.supervisors import Supervisor
@@ -81,6 +81,10 @@ class Conversations:
         if request["op"] == "feed":
             await records.expect_feed(daemon.engine, daemon.reader.follower, request, clock.now())
             return {"type": "feed"}
+        if request["op"] == "budget.extend":
+            return await budgets.extend(daemon, request)
+        if request["op"] == "session.stop":
+            return await budgets.stop_session(daemon, request)
         if request["op"] == "yield":
             if not daemon.on_demand:
                 raise Refused("conflict", "this daemon was not started on demand")
@@ -91,7 +95,7 @@ class Conversations:
 
     def _leaving_after(self, reply: Message) -> Message:
         """Stop a daemon that was started on demand once its last run has ended, and say so."""
-        if not self._daemon.on_demand or self._daemon.engine.runs:
+        if not self._daemon.on_demand or self._daemon.is_needed:
             return reply
         self._leave()
         return reply | {"leaving": True}

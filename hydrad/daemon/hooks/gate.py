@@ -8,6 +8,7 @@ from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client, client_behind
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.questions import Questions
+from hydrad.daemon.hooks.standing import StandingGate
 from hydrad.daemon.hooks.status_line import StatusLine
 from hydrad.daemon.hooks.waiting import Waiting
 from hydrad.daemon.reading.reader import Reader
@@ -17,7 +18,7 @@ from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.hook import LINGER, is_budgeted
 from hydrad.protocol import encode, requests
-from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict, refusal
+from hydrad.protocol.hooks import ALLOW, Action, HookEvent, HookKind, Verdict, refusal
 from hydrad.protocol.requests import Refused
 from hydrad.runs import hooks
 from hydrad.runs.endings import why_over
@@ -62,6 +63,7 @@ class Gate:
         self.questions = Questions(engine)
         self._engine, self._reader, self._saver = engine, reader, saver
         self._sessions, self._runs, self._roster = engine.sessions, engine.runs, engine.roster
+        self._standing = StandingGate(engine, reader.follower)
         self._status_line = StatusLine(engine, reader.follower)
 
     async def answer(
@@ -75,7 +77,8 @@ class Gate:
         self._note_life(hook, tracked, now)
         # Before, so that new rows meet the right window; after, as old rows may name old models.
         self._learn(hook, tracked, variables, now)
-        caught_up = await self._reader.follower.catch_up(tracked, _reading_time(hook, now))
+        reading_time = _reading_time(hook, bool(self._engine.budgets), now)
+        caught_up = await self._reader.follower.catch_up(tracked, reading_time)
         self._learn(hook, tracked, variables, now := clock.now())
         self._sessions.hear_hook(tracked, event, hook.sent_at, now)
         self._note_quota(hook, tracked, now)
@@ -86,10 +89,15 @@ class Gate:
             family = self._engine.directory.family(event.who.session)
             for member in [tracked] if event.depth else family:
                 self._sessions.advance(member, Input.SAID_GOODBYE, now)
-        if not hook.run:
-            return b""
-        verdict = await self._verdict(hook, tracked)
         assert hook.agent.dialect
+        can_tell = hook.agent.dialect.shows_notice(event.kind)
+        verdict = await self._standing.verdict(tracked, event, can_tell, hook.gives_up_at)
+        if hook.run and (of_run := await self._verdict(hook, tracked)) != ALLOW:
+            is_only_advice = of_run.action is Action.ADVISE
+            if not (is_only_advice and verdict.holds):
+                verdict = of_run._replace(notice=verdict.notice)
+        if verdict == ALLOW:
+            return b""
         answer = hook.agent.dialect.answer(event.kind, verdict)
         line = encode(answer).rstrip() if answer else b""
         return LINGER + line if verdict.lingers else line
@@ -245,7 +253,7 @@ def sender_of(request: requests.Hook) -> Agent:
     return agent
 
 
-def _reading_time(hook: Hook, now: Now) -> float:
-    if not hook.run or hook.event.kind is HookKind.STATUS_LINE:
+def _reading_time(hook: Hook, has_budgets: bool, now: Now) -> float:
+    if not (hook.run or has_budgets) or hook.event.kind is HookKind.STATUS_LINE:
         return FREE_READING
     return max(hook.gives_up_at - now.steady - TIME_TO_ANSWER, RUN_READING)

@@ -84,14 +84,8 @@ class Waiting:
         file: Tracked | None = None,
     ) -> bool:
         """Read the transcript until a condition holds. Returns False if it does not in time."""
-        began = clock.now().steady
-        until = self._until if timeout is None else began + timeout
-        while not is_there():
-            if (now := clock.now().steady) >= until:
-                return False
-            await anyio.sleep(LOOK_EVERY if now - began < RESPONSE_TIMEOUT else LOOK_RARELY)
-            await self._follower.catch_up(file or self._tracked, until - now)
-        return True
+        until = self._until if timeout is None else clock.now().steady + timeout
+        return await read_until(self._follower, file or self._tracked, is_there, until)
 
     async def _for_response(self, event: HookEvent) -> None:
         """Wait for the response whose step has ended, which a quick tool returns ahead of."""
@@ -157,11 +151,9 @@ class Waiting:
 
     def _is_near_a_limit(self, late: int) -> bool:
         run, session = self._run, self._tracked.session
-        context = (session.used or LARGEST_PREAMBLE) + metering.STEP_GROWTH
-        likely = Usage(cache_write=context, output=metering.STEP_OUTPUT)
         record = self._engine.sessions.listed.get(session.id)
         return (
-            metering.could_be_spent(run, late, self._amount_of(likely, session))
+            metering.could_be_spent(run, late, likely_step(self._engine, session))
             or (not session.parent and metering.could_be_full(run, late, record))
             or (not reports_steps(self._tracked) and metering.could_pass_a_count(run, late))
             or self._could_be_looping(late, looping_at=float("inf"))
@@ -180,9 +172,29 @@ class Waiting:
             return True
         window = session.window
         largest = Usage(cache_write=window, output=LONGEST_OUTPUT, cache_write_1h=window)
-        return metering.could_be_spent(self._run, 2, self._amount_of(largest, session))
+        return metering.could_be_spent(self._run, 2, _amount_of(largest, session, self._engine))
 
-    def _amount_of(self, usage: Usage, session: Session) -> Amount:
-        """Return what a run would pay for some usage. An unknown model gets a guessed price."""
-        product, price_of = session.product or Product(""), self._engine.pipeline.price_of
-        return priced("", clock.now().wall, "", "response", product, usage, None, price_of).amount
+
+async def read_until(
+    follower: Follower, tracked: Tracked, is_there: Callable[[], bool], until: float
+) -> bool:
+    """Read a transcript until a condition holds. Returns False if the time `until` comes first."""
+    began = clock.now().steady
+    while not is_there():
+        if (now := clock.now().steady) >= until:
+            return False
+        await anyio.sleep(LOOK_EVERY if now - began < RESPONSE_TIMEOUT else LOOK_RARELY)
+        await follower.catch_up(tracked, until - now)
+    return True
+
+
+def likely_step(engine: Engine, session: Session) -> Amount:
+    """Return what a step of a session that is not on disk yet is taken to have cost."""
+    context = (session.used or LARGEST_PREAMBLE) + metering.STEP_GROWTH
+    return _amount_of(Usage(cache_write=context, output=metering.STEP_OUTPUT), session, engine)
+
+
+def _amount_of(usage: Usage, session: Session, engine: Engine) -> Amount:
+    """Return what a budget would pay for some usage. An unknown model gets a guessed price."""
+    product, price_of = session.product or Product(""), engine.pipeline.price_of
+    return priced("", clock.now().wall, "", "response", product, usage, None, price_of).amount

@@ -50,6 +50,7 @@ class Filler:
             await self._engine.streams.all_found.wait()
             self._is_wanted.clear()
             await self._fill()
+            self._engine.budgets.has_read_disk.set()
             await self._saver.written()
 
     async def _fill(self) -> list[Uncounted]:

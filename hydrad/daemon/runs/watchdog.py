@@ -1,5 +1,6 @@
-"""Ending the runs in which nothing moves."""
+"""What time alone does to runs: it ends those in which nothing moves, and nears a deadline."""
 
+import math
 from itertools import islice
 
 from hydrad.budget.limits import STALL
@@ -21,6 +22,8 @@ class Watchdog:
         passed, self._ticked_at = now.steady - self._ticked_at, now.steady
         for opened in list(self._runs):
             run = opened.run
+            if run.deadline < math.inf and run.has_unannounced_warning(now):
+                self._runs.changed(opened, now)
             if run.allowance.maximum(STALL) is None or run.refuses:
                 continue
             if self._waits_for_reset(opened, now):

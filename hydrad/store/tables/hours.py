@@ -54,3 +54,26 @@ SCHEMA = [
     f"BEGIN {_add('old', '-')} {_add('new')} END",
     f"CREATE TRIGGER charge_removed AFTER DELETE ON charges BEGIN {_SUM_AGAIN} END",
 ]
+
+# What a budget counts of a row of `hours`, and of the charge `c`.
+_BUDGETED = (
+    "nanodollars + side_nanodollars + guessed_nanodollars",
+    " + ".join(_TOKENS),
+    "unpriced",
+)
+_OF_CHARGE = "{c}.nanodollars", f"iif({_IS_SIDE_CALL}, 0, {_ALL_TOKENS})", SHARES["unpriced"]
+_CHARGE_SUMS = ", ".join(f"total({share.format(c='c')})" for share in _OF_CHARGE)
+
+# Each selects a spender, with its nanodollars, tokens and unpriced tokens.
+# The parameters are the start and the end of a span; an hour that one of those cuts is not whole.
+SPENT_IN_SPAN = f"""
+    SELECT spender, {", ".join(f"total({share})" for share in _BUDGETED)} FROM hours
+    WHERE hour BETWEEN ?1 / 3600 - 1 AND ?2 / 3600 AND first >= ?1 AND last < ?2 GROUP BY spender
+    UNION ALL
+    SELECT c.spender, {_CHARGE_SUMS} FROM hours AS h CROSS JOIN charges AS c
+    ON c.spender = h.spender AND c.product = h.product
+    AND c.at BETWEEN max(h.first, ?1) AND min(h.last, ?2) AND c.at < ?2
+    WHERE h.hour IN (CAST(?1 AS INTEGER) / 3600, CAST(?2 AS INTEGER) / 3600)
+    AND NOT (h.first >= ?1 AND h.last < ?2) GROUP BY c.spender
+"""
+SPENT_BY_SPENDER = f"SELECT ?1, {_CHARGE_SUMS} FROM charges AS c WHERE c.spender = ?1"

@@ -29,6 +29,7 @@ class StoredProgress(Struct, gc=False):
     spending: StoredSpending
     announced: str | None = None
     launch: int = 0
+    is_warned: bool = False
     note_steps: int = 0
     main: str | None = None
     unclaimed_tools: int = 0

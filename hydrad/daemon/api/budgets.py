@@ -1,0 +1,31 @@
+"""The public requests about standing budgets."""
+
+from hydrad.budget.allowance import named
+from hydrad.daemon.daemon import Daemon
+from hydrad.protocol import Message, requests
+from hydrad.protocol.requests import Refused
+from hydrad.system import clock
+
+STORE_TIMEOUT = 5.0
+
+
+async def extend(daemon: Daemon, request: requests.BudgetExtend) -> Message:
+    await daemon.settings_problem()  # which takes in an edit that has just been saved
+    daemon.engine.process(now := clock.now())
+    limits, session = named(request["limits"]), request.get("session")
+    record = daemon.engine.budgets.extend(request["budget"], session, limits, now)
+    if not await daemon.saver.on_disk(STORE_TIMEOUT):
+        raise Refused("not_stored", "the budget is extended, but that could not be put on disk")
+    return {"type": "budget", **record}
+
+
+async def stop_session(daemon: Daemon, request: requests.SessionStop) -> Message:
+    name, engine = request["session"], daemon.engine
+    await daemon.reader.catch_up(name)
+    if (tracked := engine.directory.get(name)) is None:
+        raise Refused("unknown_session", f"no live session is called {name!r}; see `hydrad status`")
+    if not engine.budgets.main_of(tracked).session.crosscheck.heard_since:
+        raise Refused(
+            "conflict", f"{name} calls no hooks, so it cannot be stopped; see `hydrad doctor`"
+        )
+    return {"type": "stop", "session": name, "stopping": engine.holding.stop_turn(tracked)}

@@ -1,0 +1,1 @@
+"""The standing budgets, as the daemon keeps them."""

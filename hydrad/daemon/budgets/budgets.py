@@ -1,0 +1,215 @@
+"""How the standing budgets stand, and the events for each change of that."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from hydrad.budget.limits import COST, LIMITS, REPEATS, TOKENS
+from hydrad.budget.standing import StandingBudget, record_of
+from hydrad.daemon.budgets.ledger import Ledger
+from hydrad.daemon.budgets.notes import Notes
+from hydrad.daemon.saving.changes import Changes
+from hydrad.daemon.sessions.directory import Directory
+from hydrad.daemon.sessions.sessions import Sessions
+from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.history.charge_book import ChargeBook, Move
+from hydrad.protocol.records import BudgetRecord
+from hydrad.protocol.requests import Refused
+from hydrad.spend.charges import Amount
+from hydrad.spend.periods import Zone, day_at, name_of
+from hydrad.store.store import Store
+from hydrad.store.tables.budgets import StoredBudget
+from hydrad.system.times import Now, to_seconds, to_text
+
+
+class Standing(NamedTuple):
+    """A budget that covers a session, and how it stands."""
+
+    budget: StandingBudget
+    record: BudgetRecord
+
+    @property
+    def refuses(self) -> bool:
+        return self.record["state"] == "spent" and self.budget.action == "stop"
+
+
+class Budgets:
+    def __init__(
+        self,
+        store: Store,
+        changes: Changes,
+        book: ChargeBook,
+        directory: Directory,
+        sessions: Sessions,
+    ) -> None:
+        self.zone: Zone = None
+        self.has_read_disk = asyncio.Event()  # so the sums have what was spent with no daemon
+        self.notes = Notes(store, changes)
+        self._changes, self._book, self._ledger = changes, book, Ledger(book)
+        self._directory, self._sessions = directory, sessions
+        self._budgets: Sequence[StandingBudget] = ()
+        self._must_sum_up = False
+        self._has_moved = False  # since they were last summed from the store
+        self._prompted_at: dict[str, float] = {}  # by main session, as its hooks have told
+
+    def __len__(self) -> int:
+        return len(self._budgets)
+
+    def configure(self, budgets: Sequence[StandingBudget], zone: Zone) -> None:
+        self._budgets, self.zone, self._must_sum_up = budgets, zone, True
+        self._changes.wake_engine()
+
+    def sum_up_again(self) -> None:
+        """Have the sums taken from the store again, as it has been repaired."""
+        self._must_sum_up = True
+        self.notes.save_all()
+
+    def prune(self) -> None:
+        """Let go of forgotten sessions. The sums are checked too: a project may be known late."""
+        self._must_sum_up |= self._has_moved
+        self._prompted_at = {x: at for x, at in self._prompted_at.items() if x in self._directory}
+        self.notes.keep_only(self._directory.ids())
+
+    def update(self, changed: Iterable[Tracked], now: Now) -> list[Move]:
+        """Take in the new charges and the sessions that have changed, and announce what follows.
+
+        Returns the new charges.
+        """
+        moves = self._book.take_moves()
+        if is_afresh := self._must_sum_up or not self._ledger.is_current(now.wall):
+            self._ledger.sum_up(self._budgets, self.zone, now.wall)
+            self._must_sum_up = self._has_moved = False
+            changed = self._directory
+        elif moves:
+            self._ledger.apply(moves)
+            self._has_moved = True
+        if moves or is_afresh:
+            for standing in self._of_periods():
+                self._announce(standing, now)
+        if any(budget.per == "session" for budget in self._budgets):
+            mains = {*(self.main_of(x).session.id for x in changed), *(x.main for x in moves)}
+            for main in self._listed(sorted(mains)):
+                for standing in self._of_session(main):
+                    self._announce(standing, now)
+        return moves
+
+    def covering(self, tracked: Tracked) -> list[Standing]:
+        """Return each budget that covers a session. Call `update` first."""
+        session, main = tracked.session, self.main_of(tracked)
+        project = session.project or main.session.project
+        periods = (x for x in self._of_periods() if x.budget.covers(session.agent, project))
+        return [*periods, *self._of_session(main)]
+
+    def records(self, session: str | None = None) -> list[BudgetRecord]:
+        """Return the budgets of the periods and the live sessions, or those that cover one."""
+        if session:
+            tracked = self._directory.get(session)
+            return [x.record for x in self.covering(tracked)] if tracked else []
+        mains = self._listed(self._sessions.listed if self._budgets else ())
+        own = (standing for main in mains for standing in self._of_session(main))
+        return [standing.record for standing in (*self._of_periods(), *own)]
+
+    def note_for(self, budget: StandingBudget, session: str | None) -> StoredBudget:
+        period = ""
+        if budget.per != "session":
+            period = name_of(day_at(self._ledger.span_of(budget.per).start, self.zone), budget.per)
+        return self.notes.get(budget.name, session, period)
+
+    def note_prompt(self, tracked: Tracked, at: float) -> None:
+        """Start a session's count of repeats again, even before the prompt's row has come."""
+        self._prompted_at[tracked.session.id] = at
+
+    def extend(
+        self, name: str, session: str | None, amounts: Mapping[str, float], now: Now
+    ) -> BudgetRecord:
+        """Add to a budget's limits, for this period or for one session. Raises Refused."""
+        budget = next((budget for budget in self._budgets if budget.name == name), None)
+        if budget is None:
+            raise Refused("unknown_budget", f"no budget is called {name!r}; see `hydrad budgets`")
+        if not amounts:
+            raise Refused("bad_request", "name a limit to add to")
+        for limit in LIMITS:
+            if limit.field in amounts and limit.field not in budget.limits:
+                raise Refused("conflict", f"{name} has no {limit.flag} to add to")
+        if budget.per != "session":
+            if session:
+                raise Refused("conflict", f"{name} is per {budget.per}, so it takes no session")
+            self.notes.add(self.note_for(budget, None), amounts)
+            standing = self._of_period(budget)
+        else:
+            agent, session = self._main_session_named(session, budget)
+            self.notes.add(self.note_for(budget, session), amounts)
+            standing = self._of_family(budget, agent, session)
+        self._announce(standing, now)
+        return standing.record
+
+    def main_of(self, tracked: Tracked) -> Tracked:
+        """Return the topmost session above one that is followed, or else that one."""
+        if tracked.session.parent is None:
+            return tracked
+        return [tracked, *self._directory.ancestors(tracked.session)][-1]
+
+    def _main_session_named(self, given: str | None, budget: StandingBudget) -> tuple[str, str]:
+        """Return the agent and the id of a main session, which may have ended long ago."""
+        if given is None:
+            raise Refused("bad_request", f"{budget.name} is per session; name one with --session")
+        if tracked := self._directory.get(given):
+            return tracked.session.agent, self._directory.lineage(tracked.session)[-1]
+        if spender := self._book.spender_named(given):
+            return spender.agent, spender.parent or spender.session
+        raise Refused("unknown_session", f"no session is called {given!r}; see `hydrad budgets`")
+
+    def _listed(self, names: Iterable[str]) -> Iterator[Tracked]:
+        """Yield those that are live main sessions."""
+        for name in names:
+            tracked = self._directory.get(name)
+            if tracked and not tracked.session.parent and name in self._sessions.listed:
+                yield tracked
+
+    def _of_periods(self) -> list[Standing]:
+        return [self._of_period(budget) for budget in self._budgets if budget.per != "session"]
+
+    def _of_period(self, budget: StandingBudget) -> Standing:
+        assert budget.per != "session"
+        counters = _counters(self._ledger.of_budget(budget.name))
+        resets_at = to_text(self._ledger.span_of(budget.per).end)
+        added = self.note_for(budget, None).added
+        return Standing(budget, record_of(budget, counters, added, resets_at=resets_at))
+
+    def _of_session(self, main: Tracked) -> list[Standing]:
+        session = main.session
+        return [
+            self._of_family(budget, session.agent, session.parent or session.id)
+            for budget in self._budgets
+            if budget.per == "session" and budget.covers(session.agent, session.project)
+        ]
+
+    def _of_family(self, budget: StandingBudget, agent: str, main: str) -> Standing:
+        counters = _counters(self._ledger.of_family(agent, main))
+        if REPEATS.field in budget.limits:
+            counters[REPEATS.counter] = self._repeats_in(main)
+        added, context = self.note_for(budget, main).added, self._sessions.listed.get(main)
+        return Standing(budget, record_of(budget, counters, added, main, context))
+
+    def _repeats_in(self, main: str) -> int:
+        """Return the longest loop of a session or its subagents since its latest prompt."""
+        activities = (tracked.session.activity for tracked in self._directory.family(main))
+        since = self._prompted_at.get(main, 0)
+        loops = (x.loops for x in activities if (to_seconds(x.returned_at) or 0) > since)
+        return max((each.repeats for each in loops), default=0)
+
+    def _announce(self, standing: Standing, now: Now) -> None:
+        budget, record = standing
+        note = self.note_for(budget, record["session"])
+        if note.announced != record["state"]:
+            link = {"from": note.announced, "to": record["state"]}
+            self._changes.emit([{"type": "budget", "time": now.text, **record, **link}])
+            self.notes.announce(note, record["state"])
+
+
+def _counters(spent: Amount) -> dict[str, float]:
+    return {
+        COST.counter: max(spent.usd, 0),
+        TOKENS.counter: spent.tokens,
+        "unpriced": spent.unpriced,
+    }

@@ -1,0 +1,142 @@
+"""Holding sessions to their standing budgets: the verdict on a hook, and what no hook can hold."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+
+from hydrad.budget import standing as rules
+from hydrad.budget import verdict
+from hydrad.budget.verdict import BudgetState
+from hydrad.daemon.budgets.budgets import Budgets, Standing
+from hydrad.daemon.runs.registry import Runs
+from hydrad.daemon.runs.roster import Roster
+from hydrad.daemon.sessions.directory import Directory
+from hydrad.daemon.sessions.sessions import Sessions
+from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.history.charge_book import Move
+from hydrad.protocol.hooks import HookEvent, HookKind, Verdict
+from hydrad.protocol.records import BudgetRecord
+from hydrad.runs import advice
+from hydrad.system.health import Problem
+from hydrad.system.times import Now, to_seconds
+
+RESPONSES_IN_FLIGHT = 2  # that a hooked session can still be charged for once a budget is spent
+STOPPED = "This turn was stopped on request. The session can go on."
+
+
+class Holding:
+    def __init__(
+        self, budgets: Budgets, directory: Directory, sessions: Sessions, runs: Runs, roster: Roster
+    ) -> None:
+        self._budgets, self._directory, self._sessions = budgets, directory, sessions
+        self._runs, self._roster = runs, roster
+        self._stopped: set[str] = set()  # the main sessions whose turn is to end
+        self._overspent: Counter[str] = Counter()  # by session: responses under a spent budget
+
+    def has_a_say(self) -> bool:
+        return bool(self._budgets or self._stopped)
+
+    def stop_turn(self, tracked: Tracked) -> bool:
+        """End a session's turn at its next hook. Returns False if no turn is under way."""
+        main = self._budgets.main_of(tracked)
+        family = self._directory.with_descendants(main)
+        if is_under_way := any(each.session.activity.is_under_way for each in family):
+            self._stopped.add(main.session.id)
+        return is_under_way
+
+    def verdict(self, tracked: Tracked, event: HookEvent, can_tell: bool, now: Now) -> Verdict:
+        """Answer a hook. `can_tell` is whether its client would show the person a notice."""
+        main = self._budgets.main_of(tracked)
+        if tracked is main and event.starts_turn:
+            self._stopped.discard(main.session.id)
+            self._budgets.note_prompt(main, now.wall)
+        self._budgets.update([main], now)
+        covering = self._budgets.covering(tracked)
+        self._stop_run(tracked, covering, now)
+        states = [BudgetState(self._message(x.record)) for x in covering if x.refuses]
+        if main.session.id in self._stopped:
+            states.append(BudgetState(STOPPED))
+        advising = [x for x in covering if x.budget.advise]
+        notes = [self._budgets.note_for(x.budget, tracked.session.id) for x in advising]
+        states += (BudgetState(advice=self._advice(tracked, x)) for x in advising)
+        answer = verdict.answer(event.kind, states, [x for note in notes for x in note.advised])
+        for note in notes if answer.advised else ():
+            self._budgets.notes.advise(note, answer.advised)
+        if event.kind in (HookKind.TURN_ENDED, HookKind.EXITED) and tracked is main:
+            self._forget_stop_if_at_rest(main)
+        reason = next((state.why_spent for state in states if state.why_spent), "")
+        notice = self._notice(main, covering) if can_tell and not reason else ""
+        return answer.verdict._replace(notice=notice, holds=reason and f"hydrad: {reason}")
+
+    def check(self, moves: Iterable[Move], now: Now) -> None:
+        """Stop the runs that new charges have put under a spent budget, and note who goes on."""
+        responses = Counter(move.payer.session for move in moves if move.is_new_response)
+        for name, count in responses.items():
+            if (tracked := self._directory.get(name)) and name in self._sessions.listed:
+                covering = self._budgets.covering(tracked)
+                self._stop_run(tracked, covering, now)
+                if any(standing.refuses for standing in covering):
+                    self._overspent[name] += count
+                else:
+                    self._overspent.pop(name, None)
+
+    def problems(self) -> list[Problem]:
+        """Return a problem for each live session that spends past a limit."""
+        found = []
+        for name, responses in list(self._overspent.items()):
+            tracked = self._directory.get(name) if name in self._sessions.listed else None
+            spent = [x for x in self._budgets.covering(tracked) if x.refuses] if tracked else []
+            if tracked is None or not spent:
+                del self._overspent[name]
+                continue
+            is_hooked = self._budgets.main_of(tracked).session.crosscheck.heard_since > 0
+            if responses > RESPONSES_IN_FLIGHT or not is_hooked:
+                why = "its hooks have not stopped it" if is_hooked else "it calls no hooks"
+                message = f"session {name} has spent past the budget {spent[0].budget.name}: {why}"
+                found.append(Problem("unheld", message))
+        return found
+
+    def prune(self) -> None:
+        self._stopped = {name for name in self._stopped if name in self._directory}
+
+    def _forget_stop_if_at_rest(self, main: Tracked) -> None:
+        subagents = self._directory.descendants(main.session.id)
+        if not any(each.session.activity.is_under_way for each in subagents):
+            self._stopped.discard(main.session.id)
+
+    def _stop_run(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
+        """Stop a session's run if a budget is spent, and those above it if it covers all work."""
+        if (opened := self._roster.current(tracked.session)) is None or opened.run.refuses:
+            return
+        for budget, record in (standing for standing in covering if standing.refuses):
+            covers_all = budget.per != "session" and not (budget.project or budget.agent)
+            cause = self._message(record)
+            for run in opened.run.chain if covers_all else [opened.run]:
+                run.stop("budget", cause[0].lower() + cause[1:])
+            self._runs.changed(opened, now)
+
+    def _notice(self, main: Tracked, covering: list[Standing]) -> str:
+        """Return what the person has not been told yet, and note that they have."""
+        news = []
+        for budget, record in covering:
+            note = self._budgets.note_for(budget, main.session.id)
+            if note.told != record["state"]:
+                self._budgets.notes.tell(note, record["state"])
+                if record["state"] != "ok":
+                    news.append(self._message(record))
+        return f"hydrad: {' '.join(news)}" if news else ""
+
+    def _advice(self, tracked: Tracked, standing: Standing) -> dict[str, str]:
+        budget, record = standing
+        own = self._sessions.listed.get(tracked.session.id)
+        facts = advice.about_session(own, None) if own else {}
+        if record["state"] != "ok":
+            facts[f"budget {budget.name}"] = rules.figures(record)
+        return facts
+
+    def _message(self, record: BudgetRecord) -> str:
+        renews = None
+        if resets_at := to_seconds(record["resets_at"] or ""):
+            local = datetime.fromtimestamp(resets_at, self._budgets.zone)
+            renews = f"at {local:%H:%M} on {local:%a} {local.day} {local:%b}"
+        return rules.message(record, renews)

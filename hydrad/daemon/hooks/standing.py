@@ -1,0 +1,78 @@
+"""A hook's verdict from the standing budgets, once the rows that it depends on have come."""
+
+import anyio
+
+from hydrad.budget.limits import COST, REPEATS, TOKENS
+from hydrad.daemon.budgets.budgets import Standing
+from hydrad.daemon.engine import Engine
+from hydrad.daemon.hooks.waiting import likely_step, read_until
+from hydrad.daemon.reading.follower import Follower
+from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict
+from hydrad.protocol.points import could_reach
+from hydrad.runs.metering import STEP_GROWTH
+from hydrad.system import clock
+
+LONGEST_HOLD = 5.0  # seconds; a person may be watching, and the next hook can still refuse
+STEPS_IN_FLIGHT = 4  # taken to be unread, of this agent and of others under the same budget
+
+
+class StandingGate:
+    def __init__(self, engine: Engine, follower: Follower) -> None:
+        self._engine, self._follower = engine, follower
+        self._started_at = clock.now().steady
+
+    async def verdict(
+        self, tracked: Tracked, event: HookEvent, can_tell: bool, gives_up_at: float
+    ) -> Verdict:
+        engine = self._engine
+        if not engine.holding.has_a_say():
+            return ALLOW
+        until = min(clock.now().steady + LONGEST_HOLD, gives_up_at - 1)
+        if engine.budgets:
+            await self._for_other_sessions(until)
+        engine.pipeline.find_project(tracked.session)
+        engine.process(clock.now(), commit="later")
+        if any(self._is_near(tracked, x) for x in engine.budgets.covering(tracked)):
+            main = engine.budgets.main_of(tracked)
+            file = main if event.logged_at else tracked
+            await read_until(self._follower, file, lambda: _has_rows(file, event), until)
+            engine.process(clock.now(), commit="later")
+        return engine.holding.verdict(tracked, event, can_tell, clock.now())
+
+    async def _for_other_sessions(self, until: float) -> None:
+        """Wait until a daemon that has just started knows what was spent while none ran."""
+        if (left := min(until, self._started_at + LONGEST_HOLD) - clock.now().steady) > 0:
+            with anyio.move_on_after(left):
+                await self._engine.budgets.has_read_disk.wait()
+
+    def _is_near(self, tracked: Tracked, standing: Standing) -> bool:
+        """Tell whether rows that are still on their way could spend a budget."""
+        budget, record = standing
+        if budget.action != "stop" or record["state"] == "spent":
+            return False
+        limits, counters = record["limits"], record["counters"]
+        step = likely_step(self._engine, tracked.session)
+        unread = {
+            COST: step.usd * STEPS_IN_FLIGHT,
+            TOKENS: step.tokens * STEPS_IN_FLIGHT,
+            REPEATS: 2,
+        }
+        for limit, amount in unread.items():
+            if limit.field in limits and counters[limit.counter] + amount >= limits[limit.field]:
+                return True
+        context = self._engine.sessions.listed.get(record["session"] or "")
+        return bool(
+            budget.stop_at and context and could_reach(context, budget.stop_at, STEP_GROWTH)
+        )
+
+
+def _has_rows(tracked: Tracked, event: HookEvent) -> bool:
+    """Tell whether a transcript has the response that a hook follows, where that can be told."""
+    if tracked.stream is None:
+        return True
+    if event.logged_at:
+        return tracked.stream.reader.read_up_to >= event.logged_at
+    if event.kind is HookKind.STEP_ENDED and event.call_ids:
+        return tracked.session.last_tool in event.call_ids
+    return True
