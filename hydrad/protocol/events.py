@@ -10,6 +10,7 @@ from hydrad.protocol.records import (
     LimitName,
     ModeName,
     OutcomeName,
+    QuotaRecord,
     RunRecord,
     SessionRecord,
     Status,
@@ -113,6 +114,13 @@ class BudgetEvent(_Logged, _FromState):
     resets_at: str | None
 
 
+class QuotaEvent(QuotaRecord, _Logged, _FromState):
+    """At a reset, `to` is "ok", `used_pct` is 0, and the next reset is not known yet."""
+
+    type: Literal["quota"]
+    to: BudgetStateName
+
+
 class HostLostEvent(_Timed):
     type: Literal["host_lost"]
     host: str
@@ -149,6 +157,7 @@ LoggedEvent = (
     | RunStoppedEvent
     | RunEndedEvent
     | BudgetEvent
+    | QuotaEvent
 )
 HostEvent = HostLostEvent | HostBackEvent | GapEvent  # only in a fleet
 Event = LoggedEvent | ObservationEvent | HostEvent

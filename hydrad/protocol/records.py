@@ -119,11 +119,13 @@ class ModelRecord(_InFleet):
 
 class QuotaRecord(_InFleet):
     agent: str
-    account: NotRequired[str]  # a host of a fleet may run a release from before these two
     window: str
     used_pct: float
     resets_at: str | None
+    # A host of a fleet may run a release from before these three.
+    account: NotRequired[str]
     seen_at: NotRequired[str]
+    runs_out_at: NotRequired[str | None]  # at its pace so far; None if it lasts until the reset
 
 
 class RunLimits(TypedDict, total=False):
