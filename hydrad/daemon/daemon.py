@@ -86,6 +86,7 @@ class Daemon:
         self.reader.start_tasks(tasks)
         tasks.start_soon(self.saver.keep_store_small)
         tasks.start_soon(self.unhooked.run)
+        tasks.start_soon(self.engine.holding.interrupts.run)
         tasks.start_soon(self.hub.drop_hangups)
         tasks.start_soon(self._keep_prices_current)
         tasks.start_soon(self.filler.run)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hydrad.agents.interface.hooking import Dialect
 from hydrad.agents.interface.installing import Installer
+from hydrad.agents.interface.interrupting import Interrupter
 from hydrad.agents.interface.launching import Launcher
 from hydrad.agents.interface.presence import ProcessFiles
 from hydrad.agents.interface.reading import Layout, Reader
@@ -41,6 +42,7 @@ class Agent:
     windows: WindowRules = field(default_factory=WindowRules)
     process_files: ProcessFiles | None = None
     service: Service | None = None
+    interrupter: Interrupter | None = None
     # If it states a total: part of the id of each model that it charges at list price there.
     totals_at_list_price: str = ""
 

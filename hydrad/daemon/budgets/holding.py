@@ -8,6 +8,7 @@ from hydrad.budget import standing as rules
 from hydrad.budget import verdict
 from hydrad.budget.verdict import BudgetState
 from hydrad.daemon.budgets.budgets import Budgets, Standing
+from hydrad.daemon.budgets.interrupts import Interrupts
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
 from hydrad.daemon.sessions.directory import Directory
@@ -30,6 +31,7 @@ class Holding:
     ) -> None:
         self._budgets, self._directory, self._sessions = budgets, directory, sessions
         self._runs, self._roster = runs, roster
+        self.interrupts = Interrupts(budgets, directory)
         self._stopped: set[str] = set()  # the main sessions whose turn is to end
         self._overspent: Counter[str] = Counter()  # by session: responses under a spent budget
 
@@ -79,6 +81,8 @@ class Holding:
                     self._overspent[name] += count
                 else:
                     self._overspent.pop(name, None)
+                if why := self._why_held(tracked, covering):
+                    self.interrupts.soon(tracked, why)
 
     def problems(self) -> list[Problem]:
         """Return a problem for each live session that spends past a limit."""
@@ -98,6 +102,15 @@ class Holding:
 
     def prune(self) -> None:
         self._stopped = {name for name in self._stopped if name in self._directory}
+
+    def _why_held(self, tracked: Tracked, covering: list[Standing]) -> str:
+        """Return why a session's turn must be interrupted, if it must. A run ends its own."""
+        if (opened := self._roster.current(tracked.session)) and opened.run.refuses:
+            return ""
+        reasons = [self._message(x.record) for x in covering if x.refuses]
+        if self._budgets.main_of(tracked).session.id in self._stopped:
+            reasons.append(STOPPED)
+        return f"hydrad: {reasons[0]}" if reasons else ""
 
     def _forget_stop_if_at_rest(self, main: Tracked) -> None:
         subagents = self._directory.descendants(main.session.id)

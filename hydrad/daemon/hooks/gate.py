@@ -98,6 +98,8 @@ class Gate:
                 verdict = of_run._replace(notice=verdict.notice)
         if verdict == ALLOW:
             return b""
+        if verdict.holds:
+            await self._engine.holding.interrupts.now(tracked, verdict.holds, event)
         answer = hook.agent.dialect.answer(event.kind, verdict)
         line = encode(answer).rstrip() if answer else b""
         return LINGER + line if verdict.lingers else line
