@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from hydrad.agents.interface.agent import Agent
+from hydrad.agents.recognition import runs
 from hydrad.system.processes import (
     Process,
     ancestors_of,
     arguments_of,
     is_shell,
     parent_of,
-    program_names,
 )
 
 
@@ -18,13 +18,6 @@ class Client(NamedTuple):
 
     process: Process
     is_agent: bool  # if not, it only calls the hooks, and its end says nothing of the session
-
-
-def is_client(agent: Agent, pid: int) -> bool:
-    """Tell whether a process runs an agent's program, or one of its inner scripts."""
-    programs = agent.launcher.programs if agent.launcher else ()
-    scripts = agent.dialect.callers if agent.dialect else ()
-    return not program_names(pid).isdisjoint((*programs, *scripts))
 
 
 def client_behind(agent: Agent, hook: int) -> Client | None:
@@ -36,7 +29,7 @@ def client_behind(agent: Agent, hook: int) -> Client | None:
     nearest = None
     for process in ancestors_of(hook):
         if not is_shell(process):
-            is_agent = is_client(agent, process.pid)
+            is_agent = runs(process.pid, agent)
             return Client(process if is_agent else nearest or process, is_agent)
         if nearest is None and not _only_runs_a_command(process):
             nearest = process

@@ -50,6 +50,11 @@ def candidate_in(pid: int) -> Candidate | None:
     return Candidate(agent, argv, file, is_script)
 
 
+def runs(pid: int, agent: Agent) -> bool:
+    """Tell whether a process runs a program with the name of an agent's client."""
+    return (found := candidate_in(pid)) is not None and found.agent is agent
+
+
 def is_in_package(agent: Agent, file: str) -> bool:
     """Tell whether a file is part of one of the npm packages of an agent's client."""
     return _package_of(agent, file) is not None

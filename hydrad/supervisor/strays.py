@@ -12,7 +12,14 @@ from pathlib import Path
 
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.launching import LAUNCHED
-from hydrad.agents.recognition import LAUNCHERS, Candidate, candidate_in, is_client, is_in_package
+from hydrad.agents.recognition import (
+    LAUNCHERS,
+    Candidate,
+    candidate_in,
+    is_client,
+    is_in_package,
+    runs,
+)
 from hydrad.client import Client
 from hydrad.errors import CannotGovern, HydradError
 from hydrad.hook import is_budgeted
@@ -84,7 +91,7 @@ class Strays:
             return self._is_charged_to_us(env)
         except CannotGovern as error:
             # One that is exiting shows no environment; a fork may by now be another program.
-            if _is_real(found, host) and _runs(pid, agent):
+            if _is_real(found, host) and runs(pid, agent):
                 raise CannotGovern(f"{agent.title} (process {pid}): {error}") from None
             return True
 
@@ -131,15 +138,11 @@ def _is_real(found: Candidate, host: LocalHost) -> bool:
     return is_client(found.agent, found.file, host.prints)
 
 
-def _runs(pid: int, agent: Agent) -> bool:
-    return (found := candidate_in(pid)) is not None and found.agent is agent
-
-
 def _is_launched(pid: int, agent: Agent, env: dict[str, str]) -> bool:
     """Tell whether hydrad started a client, which may be a wrapper around itself or restart."""
     ours = os.getpid()
     above = [process.pid for process in ancestors_of(pid)]
     above = above[: above.index(ours) + 1] if ours in above else []
-    copies = list(takewhile(lambda each: _runs(each, agent), above))
+    copies = list(takewhile(lambda each: runs(each, agent), above))
     nearest = [pid, *above][: len(copies) + 2]
     return env.get(LAUNCHED) in [f"{agent.name} {each}" for each in nearest]

@@ -140,13 +140,6 @@ def is_shell(process: Process) -> bool:
     return any(os.path.basename(name) in _SHELLS for name in arguments_of(process.pid)[:1])
 
 
-def program_names(pid: int) -> set[str]:
-    """Its command, and the script that Node runs: each as `name` and as `folder/name`."""
-    paths = [word.split("/") for word in arguments_of(pid) if not word.startswith("-")]
-    paths = paths[:2] if paths and paths[0][-1] in ("node", "bun") else paths[:1]
-    return {"/".join(path[-length:]) for path in paths for length in (1, 2)}
-
-
 def peer_of(connection: socket.socket) -> Peer:
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     return Peer(*_CREDENTIALS.unpack(credentials)[:2])

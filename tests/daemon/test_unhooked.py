@@ -2,6 +2,7 @@
 
 import pytest
 
+from hydrad.system.processes import process_of
 from tests.rig.fakes import fake_client
 from tests.rig.home import eventually, put
 from tests.rig.transcripts import append, call, prompt, tool_use
@@ -54,6 +55,22 @@ def test_a_client_that_is_still_starting_is_not_blamed_for_the_users_own(daemon,
     respond(daemon, "in-another-folder", cwd="/elsewhere")
     start()
     respond(daemon, "in-the-same-folder")
+    assert ending(daemon, run) == (None, 0)
+
+
+@pytest.mark.parametrize("content", [None, tool_use("t")])
+def test_a_session_that_the_users_own_client_has_left_is_not_blamed(daemon, start, content):
+    run = daemon.client.run_start(max_tokens=10**6)["run"]
+    start(HYDRAD_RUN=run)
+    own = process_of(start().pid)
+    process_file = daemon.path / f".claude/sessions/{own.pid}.json"
+    facts = {"pid": own.pid, "procStart": str(own.started)}
+    put(process_file, facts | {"sessionId": "s"})
+    respond(daemon, content=content)
+    eventually(lambda: daemon.session("s"))
+    daemon.client.run_end(daemon.client.run_start(max_tokens=1)["run"])  # which takes a look
+    put(process_file, facts | {"sessionId": "after-clear"})
+    daemon.session("s")
     assert ending(daemon, run) == (None, 0)
 
 
