@@ -30,7 +30,7 @@ from hydrad.supervisor.plan import Plan
 from hydrad.system.process_scan import ProcessScan
 from hydrad.system.processes import ancestors_of, environment_of, stat_of
 
-LOOK_EVERY = 0.25
+LOOK_EVERY = 0.2  # seconds; a client may hide its arguments soon after it has started
 ASK_TIMEOUT = 0.5  # a daemon that is slower is asked again at a later look
 _REFUSAL = "refusal"
 _NO_HOOKS = (
