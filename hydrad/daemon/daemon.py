@@ -11,9 +11,11 @@ from anyio.abc import TaskGroup
 
 from hydrad.agents import configuration, formats
 from hydrad.agents.interface.launching import SCRATCH_PREFIX
+from hydrad.config.settings import Settings
 from hydrad.daemon.alarm import LoopAlarm
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.gate import Gate
+from hydrad.daemon.reading.filler import Filler
 from hydrad.daemon.reading.reader import Reader
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.daemon.runs.unhooked import Unhooked
@@ -54,7 +56,8 @@ class Daemon:
             state_dir, settings.settings, settings.registry, health, self.hub, self._alarm
         )
         self.saver = Saver(engine)
-        self.reader = Reader(engine, self.saver, now)
+        self.filler = Filler(engine, self.saver)
+        self.reader = Reader(engine, self.saver, now, self.filler.fill_soon)
         self.gate = Gate(engine, self.reader, self.saver)
         self.unhooked = Unhooked(engine, self.reader)
         self._watchdog = Watchdog(engine.runs, engine.sessions, now)
@@ -76,7 +79,7 @@ class Daemon:
         for opened in engine.runs:
             if opened.run.progress.spending.expects_more:
                 self.reader.read_run_again(opened, now)
-        await self._mend_store(now)
+        await self.mend_store(now)
         await self.saver.written()
 
     def start_tasks(self, tasks: TaskGroup) -> None:
@@ -85,6 +88,12 @@ class Daemon:
         tasks.start_soon(self.unhooked.run)
         tasks.start_soon(self.hub.drop_hangups)
         tasks.start_soon(self._keep_prices_current)
+        if not self.on_demand:  # which is there for a run, and reads old files only when asked
+            tasks.start_soon(self.filler.run)
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings.settings
 
     @property
     def until_next_tick(self) -> float:
@@ -100,7 +109,7 @@ class Daemon:
         self.reader.notice_suspension(clock.now())
         await self.end_forsaken_runs()
         self._watchdog.tick(now := clock.now())
-        await self._mend_store(now)
+        await self.mend_store(now)
         if now.steady - self._saved_at >= SAVE_EVERY:
             self._saved_at = now.steady
             self.reader.file_events.check()
@@ -181,6 +190,7 @@ class Daemon:
         self.reader.watch(configuration.roots(settings))
         self.engine.configure(settings, self._settings.registry, now)
         self._prices_changed.set()
+        self.filler.fill_soon()
 
     async def _follow_settings(self) -> None:
         """Apply edits of hydrad's settings, and of those of the clients that set a window."""
@@ -227,7 +237,7 @@ class Daemon:
         if opened.folder and os.path.basename(opened.folder).startswith(SCRATCH_PREFIX):
             await anyio.to_thread.run_sync(shutil.rmtree, opened.folder, True)
 
-    async def _mend_store(self, now: Now) -> None:
+    async def mend_store(self, now: Now) -> None:
         """Write again what is in memory, if the store lacks part of it or has been damaged."""
         engine = self.engine
         if engine.store.repairs > self._repairs_handled:
@@ -235,6 +245,7 @@ class Daemon:
             await self.saver.written()  # the runs are recounted, and damaged rows deleted
             restore_history(engine, {opened.run.id for opened in engine.runs})
             engine.read_all_again(now := clock.now())
+            self.filler.fill_soon()
             for opened in engine.runs:
                 self.reader.read_run_again(opened, now)
         if not self._needs_refill:
