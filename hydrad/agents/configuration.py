@@ -7,7 +7,9 @@ from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Document
 from hydrad.config import paths
 from hydrad.config.settings import Settings, load_settings
+from hydrad.prices.book import PriceBook
 from hydrad.windows import Windows
+from hydrad.windows.resolve import own_models
 
 
 def files() -> list[Path]:
@@ -26,6 +28,11 @@ def read(forced_window: int | None = None) -> tuple[Settings, Windows]:
     return settings, Windows(
         user_registry(), settings.default_window, forced_window, settings.models
     )
+
+
+def read_prices(settings: Settings) -> PriceBook:
+    """Return the prices of `read`, without the time that it takes over the models' windows."""
+    return PriceBook(own_models(settings.models, user_registry()))
 
 
 def roots(settings: Settings) -> dict[str, Agent]:

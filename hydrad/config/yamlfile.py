@@ -1,12 +1,11 @@
 """Reading a YAML file that a person wrote, with errors that name the file and the field."""
 
 import difflib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import yaml
 
 from hydrad.config import units
 from hydrad.errors import ConfigError
@@ -41,44 +40,20 @@ _PARSERS: dict[type, Callable[[object], float]] = {
 }
 
 
-class _Loader(yaml.SafeLoader):
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """PyYAML would let the last of two equal keys win, silently."""
-        node = super().compose_mapping_node(anchor)
-        seen: set[Hashable] = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"`{key.value}` is given twice; keep one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return node
-
-
-# Numbers stay text for `units`: YAML 1.1 reads 1:30 as 90, 0200 as 128 and 1e6 as a string.
-for _tag in "int", "float":
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-
-
 def load(path: Path, is_ours: bool = False) -> dict[Any, Any] | None:
     """The file's top-level mapping; None if there is no such file.
 
     One that `is_ours` needs no checks, and libyaml reads it ten times as fast.
     """
-    loader = yaml.CSafeLoader if is_ours and yaml.__with_libyaml__ else _Loader
     try:
-        document = yaml.load(read_document(path, MAX_SIZE), loader)
+        content = read_document(path, MAX_SIZE)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
-    except (AttributeError, LookupError, TypeError):  # how PyYAML meets `!!bool maybe`
-        raise ConfigError(f"{path}: not valid YAML: a value does not fit its `!!` tag") from None
+    from hydrad.config.yaml_syntax import parse
+
+    document = parse(content, path, is_ours)
     if document is not None and not isinstance(document, dict):
         raise ConfigError(f"{path}: expected `name: value` lines, with a space after the colon")
     return document or {}

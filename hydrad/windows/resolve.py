@@ -35,8 +35,7 @@ class Windows:
         self._known = {normalise(model.id)[0]: model for model in packaged.models}
         self._long = int(packaged.long_window or fallback)
         self._fallback, self._forced = int(fallback), forced
-        hydras = read_registry(registry) if registry else None
-        self._own = OwnModels(models, hydras.models if hydras else ())
+        self._own = own_models(models, registry)
         self.prices = PriceBook(self._own)
         self.configured = lru_cache(maxsize=256)(self._configured)
         self.listed = lru_cache(maxsize=256)(self._listed)
@@ -97,6 +96,12 @@ class Windows:
 
     def _size(self, size: int, source: WindowSource) -> Size:
         return Size("expected", size, source, if_outgrown=self._long)
+
+
+def own_models(models: Sequence[Model], registry: Path | None) -> OwnModels:
+    """Return the user's models: those of config.yaml, over those in Hydra's registry file."""
+    hydras = read_registry(registry) if registry else None
+    return OwnModels(models, hydras.models if hydras else ())
 
 
 def _of_entry(entry: Model, source: WindowSource) -> Size:

@@ -56,8 +56,9 @@ def fill(state_dir: Path, progress: Progress = lambda done, total: None) -> list
 
     Afterwards the store exists, and can be read. Raises NeedsDaemon, or another HydradError.
     """
-    settings, registry = configuration.read()
-    prices, cache = registry.prices, Cache(registry.prices.fingerprint)
+    settings = configuration.read_settings()
+    prices = configuration.read_prices(settings)
+    cache = Cache(prices.fingerprint)
     survey = _reprice_and_survey(state_dir, prices, cache, configuration.roots(settings))
     done, total, waiting, charges = 0, survey.size, list[Piece](), 0
     with _pieces(survey.unread, cache, Charging(prices.price_of)) as pieces:

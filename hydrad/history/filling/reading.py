@@ -79,6 +79,9 @@ def read_file(file: Unread, cache: Cache, charging: Charging) -> Iterator[Piece]
         except jsonl.UNREADABLE:
             reason = "it is damaged"
             break
+        except Exception as error:  # one file must cost neither the others nor a daemon's life
+            reason = f"hydrad failed on it ({type(error).__name__}); please report that"
+            break
     yield Piece(left, bookmark=Bookmark(os.fsencode(file.path), UNSETTLED, reason, None))
 
 
