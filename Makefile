@@ -61,7 +61,8 @@ OLDEST := pi-oldest@npm:@earendil-works/pi-coding-agent@1.11.0 \
 	qwen-oldest@npm:@qwen-code/qwen-code@0.24.4
 # `make clients NEWEST=1` takes each one's latest release instead; plain `make clients` goes back.
 WANTED := $(if $(NEWEST),$(shell echo $(CLIENTS) | sed -E 's/@[0-9][^ ]*/@latest/g'),$(CLIENTS))
-PEERS := ccusage@20.0.24 ccstatusline@2.2.30
+PEERS := ccusage@20.0.24 ccstatusline@2.2.30 \
+	$(if $(filter x86_64,$(shell uname -m)),@tokscale/cli-linux-x64-gnu@4.17.0)
 
 .clients/installed: Makefile $(if $(NEWEST)$(wildcard .clients/newest),always)
 	npm install --prefix .clients --no-save --ignore-scripts --no-audit --no-fund --loglevel error \

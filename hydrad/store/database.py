@@ -20,6 +20,7 @@ _SETTINGS = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;  -- a commit waits for no disk; `sync` does
     PRAGMA wal_autocheckpoint = 0;
+    PRAGMA temp_store = MEMORY;  -- for the journal of a statement that writes many rows
     PRAGMA journal_size_limit = {2 * CHECKPOINT_AFTER};
 """
 

@@ -57,12 +57,15 @@ class Table(Generic[Row]):
 
     @cached_property
     def upsert(self) -> str:
-        """The statement that writes a row. It leaves an unchanged key's index entry alone."""
-        values = ", ".join("?" * len(self.columns))
+        return self.upsert_of(1)
+
+    def upsert_of(self, rows: int) -> str:
+        """Return the statement that writes rows. It leaves an unchanged key's index entry alone."""
+        values = ", ".join([f"({', '.join('?' * len(self.columns))})"] * rows)
         changing = (column for column in self.columns if column not in self.key)
         updates = ", ".join(f"{column} = excluded.{column}" for column in changing)
         return (
-            f"INSERT INTO {self.name} VALUES ({values}) "
+            f"INSERT INTO {self.name} VALUES {values} "
             f"ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {updates}"
         )
 

@@ -25,6 +25,7 @@ from tests.bench import (
     reading,
     reports,
     scale,
+    spend,
     steady,
 )
 from tests.bench.data import Transcripts
@@ -35,6 +36,7 @@ SECTIONS = {
     "statusline": reading.status_line,
     "status": reading.status,
     "replay": reading.replay,
+    "spend": spend.beside_peers,
     "latency": latency.write_to_subscriber,
     "permission": activity.permission_prompt,
     "fanout": latency.fan_out,

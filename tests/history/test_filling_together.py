@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -10,7 +11,7 @@ from hydrad.agents import configuration
 from hydrad.history.filling import alone
 from hydrad.history.filling.alone import NeedsDaemon, fill
 from hydrad.system import clock
-from tests.rig.filling import FILL, filled, history, make_old, query
+from tests.rig.filling import SPEND, filled, history, make_old, query
 from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.in_process import InProcess
 from tests.rig.transcripts import append, call, lines, tool_result
@@ -50,7 +51,7 @@ def test_a_daemon_that_a_run_starts_reads_no_old_file(home, old_files):
 
 
 def test_commands_at_once_and_one_that_is_killed_count_each_response_once(home, old_files):
-    victim, *others = (home.spawn(*FILL) for _ in range(3))
+    victim, *others = (home.spawn(*SPEND, stdout=subprocess.DEVNULL) for _ in range(3))
     eventually((home.state / "state.db").exists)
     victim.kill()
     assert [process.wait(60) for process in others] == [0, 0]

@@ -1,5 +1,6 @@
 """With each real client, the history equals the mock's ledger, whatever happens to the files."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,10 +10,9 @@ import pytest
 from hydrad.agents import AGENTS
 from tests.rig.api import Step
 from tests.rig.clients import Sandbox
-from tests.rig.filling import FILL, history, query
-from tests.rig.home import eventually
+from tests.rig.filling import SPEND, history, query
 
-SLOW = "gemini", "qwen", "opencode", "copilot"
+SLOW = "gemini", "qwen", "opencode"
 CLIENTS = [
     pytest.param(name, marks=[pytest.mark.long] if name in SLOW else [])
     for name, agent in AGENTS.items()
@@ -34,15 +34,12 @@ def work(client, command, used):
     assert len(client.api.ledger) >= before + 2
 
 
-def is_as_in_ledger(client):
-    served = client.api.served(*client.profile.on_disk)
-    return served.items() <= history(client.home).items()
-
-
 def fill_and_check(client):
-    done = client.run(*FILL)
+    done = client.run(*SPEND)
     assert (done.returncode, done.stderr) == (0, "")
-    assert is_as_in_ledger(client), history(client.home)
+    rows = list(map(json.loads, done.stdout.splitlines()))
+    served = client.api.served(*client.profile.on_disk)
+    assert {kind: sum(row[kind] for row in rows) for kind in served} == served
 
 
 @pytest.mark.timeout(600)
@@ -55,7 +52,7 @@ def test_work_a_fork_deleted_files_and_restarts_leave_the_history_as_the_ledger(
     home.serve(env=real_client.env)
     [(session,)] = query(home, "SELECT session FROM spenders")
     work(real_client, profile.fork_or_resume(session), 30_000)
-    eventually(lambda: is_as_in_ledger(real_client))
+    fill_and_check(real_client)
     roots = home.health()["roots"]
     home.kill()
     fill_and_check(real_client)
@@ -64,6 +61,7 @@ def test_work_a_fork_deleted_files_and_restarts_leave_the_history_as_the_ledger(
     for root in roots:
         shutil.rmtree(root, ignore_errors=True)
     home.serve(env=real_client.env)
+    fill_and_check(real_client)
     home.stop()
     fill_and_check(real_client)
     assert history(home) == whole

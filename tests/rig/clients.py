@@ -21,6 +21,7 @@ BINARIES = {
     **{profile.program: profile.binary for profile in PROFILES.values()},
     **{release: profile.binary for release, profile in OLDEST.items()},
     "ccusage": "@ccusage/ccusage-linux-*/bin/ccusage",
+    "tokscale": "@tokscale/cli-linux-*/bin/tokscale",
     "ccstatusline": "ccstatusline/dist/ccstatusline.js",
 }
 AS_USER = os.geteuid() != 0

@@ -2,21 +2,12 @@
 
 import os
 import sqlite3
-import sys
 from contextlib import closing
 
 from hydrad.history.filling.alone import fill
 from hydrad.store.tables.charges import BASES, KINDS
 
-# A program that fills the history as a command does.
-FILL = (
-    sys.executable,
-    "-c",
-    (
-        "from hydrad.config import paths; from hydrad.history.filling.alone import fill;"
-        "fill(paths.state_dir())"
-    ),
-)
+SPEND = "hydrad", "spend", "--since", "all", "--json"
 _SUMS = f"""
     SELECT count(*) FILTER (WHERE response), total(input) FILTER (WHERE response),
         total(cache_write) FILTER (WHERE response), total(cache_read) FILTER (WHERE response),

@@ -26,6 +26,7 @@ class Spending(Struct, gc=False):
     # For each of the latest responses, by the digest of its name: what its key adds to that name,
     # and its output so far, as a later row may have more. None if it is not this session's.
     responses: dict[int, tuple[str, int] | None] = {}
+    latest: tuple[str | None, str | None, int, int | None] | None = None  # that was charged
     opened_at: str | None = None  # when its first prompt was queued; older rows are a fork's copies
     forked_agent: bool = False  # its next response is its parent's, once more
     parent_file: str | None = None  # of a side call's file, which repeats the rows of this one
@@ -52,6 +53,8 @@ class Spending(Struct, gc=False):
     def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> list[Observation]:
         """Return what a new row with token counts adds to the session's spend."""
         time, told = row.timestamp or "", message.usage or RowUsage()
+        if (facts := (message.id, row.request_id, used, told.output_tokens)) == self.latest:
+            return []  # another block of the same response, as every second row is
         name = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
         digest = used << 32 | crc32(name.encode())  # a clash needs the same size and checksum
         if digest not in self.responses:
@@ -69,7 +72,7 @@ class Spending(Struct, gc=False):
         else:
             return []
         key, usage = name + suffix, _usage(told)
-        self.responses[digest] = suffix, usage.output
+        self.responses[digest], self.latest = (suffix, usage.output), facts
         found = _advisors(time, key, told.iterations) if told.iterations else []
         found.append(Spent(time, key, _product(row, message, told), usage))
         return found

@@ -15,7 +15,9 @@ from hydrad.system import clock
 from hydrad.system.clock import SLICE
 
 WORK = SLICE / 2  # seconds between two pauses
-REST = SLICE  # the pause while nobody waits for the history; a whole hook fits into it
+BACKGROUND_SHARE = 0.2  # of the daemon's time, so that most hooks find it at rest
+LONGEST_WORK = 0.02  # any more was time in which it had nothing to do, or was not let run
+LOOK_AGAIN = 0.02
 
 
 class Filler:
@@ -34,7 +36,7 @@ class Filler:
         try:
             uncounted = await self._fill()
             while self._engine.products.stale:  # another task is repricing them
-                await anyio.sleep(10 * REST)
+                await anyio.sleep(LOOK_AGAIN)
             await self._saver.written()
             return uncounted
         finally:
@@ -90,8 +92,13 @@ class Filler:
         await self._saver.keep_up()
 
     async def _pause(self, at_least: float = 0.0) -> None:
-        """Let the daemon's other work go first, and above all the reading of live files."""
-        await anyio.sleep(max(at_least, 0 if self._waiting else REST))
+        """Let the daemon's other work go first. Unless a report waits, that includes live files."""
+        if self._waiting:
+            await anyio.sleep(at_least)
+        else:
+            await self._saver.written()  # or the next hook would have to write our rows
+            worked = min(time.monotonic() - self._pause_at + WORK, LONGEST_WORK)
+            await anyio.sleep(max(at_least, worked * (1 / BACKGROUND_SHARE - 1)))
         while self._engine.streams.behind and not self._waiting:
-            await anyio.sleep(REST)
+            await anyio.sleep(LOOK_AGAIN)
         self._pause_at = time.monotonic() + WORK
