@@ -4,6 +4,7 @@ Each session's `spend` is the sum of its charges here. So reading a file again a
 and a file that has become shorter takes nothing from it.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
@@ -98,15 +99,12 @@ class ChargeBook:
     def news_among(self, reader: Session, read: Iterable[Charge]) -> Iterator[Charge]:
         """Leave out the corrections with which a second reading of a file would undo the first.
 
-        The first may have known more: the client's status line states totals that no file has.
+        The first may have known more: the client's status line states totals that no file has. So
+        a correction may take back only the estimates that have been made since the last one.
         """
         for charge in read:
-            if charge.kind == "correction":
-                totals = charges.corrections_of(self._store, id_for(reader.agent, reader.id))
-                is_lower = charge.nanodollars < totals.correction_nanodollars
-                if is_lower and charge.at == totals.corrected_at:
-                    continue
-            yield charge
+            if charge.kind != "correction" or charge.nanodollars >= self._lowest(reader, charge.at):
+                yield charge
 
     def other_payer(self, reader: Session, read: Charge) -> list[str] | None:
         """Return the lineage of the session that has a charge, if it is not the one it names."""
@@ -178,6 +176,15 @@ class ChargeBook:
         """Free what only saves a lookup. A row that the store has lost is then written again."""
         self._spenders.clear()
 
+    def _lowest(self, session: Session, at: float) -> int:
+        """Return the sum of a session's corrections, less its estimates since the last."""
+        spender = id_for(session.agent, session.id)
+        totals = charges.corrections_of(self._store, spender)
+        if at == totals.corrected_at:
+            return totals.correction_nanodollars
+        estimated = charges.cost_of(self._store, spender, "estimate", totals.corrected_at, math.inf)
+        return totals.correction_nanodollars - estimated
+
     def _without_lost_subagents(self, reader: Session, read: Charge, totals: Totals) -> Charge:
         """Take out of a correction the recorded subagents whose files were not found.
 
@@ -187,7 +194,7 @@ class ChargeBook:
             return read
         children = self._store.select(SPENDERS, "parent", reader.id)
         own = (child.id for child in children if child.agent == reader.agent)
-        recorded = sum(charges.cost_of_responses(self._store, id, read.at) for id in own)
+        recorded = sum(charges.cost_of(self._store, id, "response", 0, read.at) for id in own)
         lost = max(recorded - read.subagents_nanodollars, 0)
         return replace(
             read, nanodollars=max(read.nanodollars - lost, totals.correction_nanodollars)

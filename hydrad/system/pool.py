@@ -4,9 +4,10 @@ import fcntl
 import multiprocessing
 import os
 import signal
+import sys
+import termios
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
 from multiprocessing.connection import Connection
@@ -69,14 +70,18 @@ def in_pool(jobs: Sequence[tuple[int, Iterator[T]]], decoder: Decoder[T]) -> Ite
 
 
 def _send_all(sender: Connection, messages: Iterable[bytes]) -> None:
-    """Send from a thread, so that a full pipe does not keep the next message from being made."""
-    sending: deque[tuple[int, Future[None]]] = deque()
-    ahead = 0
-    with ThreadPoolExecutor(1) as thread:
-        for message in messages:
-            sending.append((len(message), thread.submit(sender.send_bytes, message)))
-            ahead += len(message)
-            while sending and (ahead > LEAD or sending[0][1].done()):
-                size, sent = sending.popleft()
-                sent.result()
-                ahead -= size
+    """Send each message once the pipe has room for it, and go on making the next meanwhile."""
+    room = fcntl.fcntl(sender, fcntl.F_GETPIPE_SZ) // 2  # its pages are seldom full
+    backlog, ahead = deque[bytes](), 0
+    for message in messages:
+        backlog.append(message)
+        ahead += len(message)
+        while backlog and (ahead > LEAD or _unread(sender) <= max(room - len(backlog[0]), 0)):
+            ahead -= len(backlog[0])
+            sender.send_bytes(backlog.popleft())
+    for message in backlog:
+        sender.send_bytes(message)
+
+
+def _unread(pipe: Connection) -> int:
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -14,7 +15,7 @@ from hydrad.system import clock
 from tests.rig.filling import SPEND, filled, history, make_old, query
 from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.in_process import InProcess
-from tests.rig.transcripts import append, call, lines, tool_result
+from tests.rig.transcripts import SONNET, append, call, lines, prompt, tool_result
 
 FILES, RESPONSES = 40, 100
 
@@ -127,3 +128,18 @@ async def test_a_price_that_is_edited_during_a_pass_holds_for_all_of_it(home):
     finally:
         running.kill()
     assert history(home)["usd"] == 4
+
+
+def test_a_file_does_not_undo_the_side_calls_that_only_a_status_line_has_told(daemon):
+    """The first process is killed, so its total is in no file. The second has no side calls."""
+    began = time.time() - 60
+    path = append(daemon.projects / "p/s.jsonl", prompt(at=began + 1), call(1000, at=began + 2))
+    one_response = eventually(lambda: daemon.session("s"))["spend"]["usd"]
+    cost = {"total_cost_usd": one_response + 0.5, "total_duration_ms": 60_000}
+    told = {"session_id": "s", "transcript_path": str(path), "model": {"id": SONNET}, "cost": cost}
+    daemon.hook(told, "statusline")
+    eventually(lambda: daemon.session("s")["spend"]["side_usd"])
+    total = {"type": "cost-state", "totalCostUSD": one_response, "startTime": time.time() * 1000}
+    append(path, prompt(at=time.time() + 1), call(1000, at=time.time() + 2), total)
+    assert daemon.session("s")["spend"]["side_usd"] == pytest.approx(0.5)
+    assert [row["side_usd"] for row in daemon.client.spend(by="agent")] == [pytest.approx(0.5)]

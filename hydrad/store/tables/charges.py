@@ -104,9 +104,9 @@ def corrections_of(store: "Store", spender: int) -> Totals:
     return Totals(correction_nanodollars=sum(cost for _, cost in costs), corrected_at=latest)
 
 
-def cost_of_responses(store: "Store", spender: int, until: float) -> int:
-    """Return the nanodollars of a session's responses up to a time, the waiting ones too."""
-    return sum(cost for at, cost in _costs_of(store, spender, "response") if at <= until)
+def cost_of(store: "Store", spender: int, kind: Kind, after: float, until: float) -> int:
+    """Return the nanodollars of a session's charges of one kind, the waiting ones too."""
+    return sum(cost for at, cost in _costs_of(store, spender, kind) if after < at <= until)
 
 
 def _costs_of(store: "Store", spender: int, kind: Kind) -> Collection[tuple[float, int]]:
