@@ -12,7 +12,7 @@ from tests.rig.api import Step
 from tests.rig.clients import Sandbox
 from tests.rig.filling import SPEND, history, query
 
-SLOW = "gemini", "qwen", "opencode"
+SLOW = "codex", "gemini", "qwen", "opencode"
 CLIENTS = [
     pytest.param(name, marks=[pytest.mark.long] if name in SLOW else [])
     for name, agent in AGENTS.items()
