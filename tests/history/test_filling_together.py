@@ -2,6 +2,8 @@
 
 import shutil
 import sqlite3
+import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -10,10 +12,10 @@ from hydrad.agents import configuration
 from hydrad.history.filling import alone
 from hydrad.history.filling.alone import NeedsDaemon, fill
 from hydrad.system import clock
-from tests.rig.filling import FILL, filled, history, make_old, query
+from tests.rig.filling import SPEND, filled, history, make_old, query
 from tests.rig.home import FIXTURES, eventually, put
 from tests.rig.in_process import InProcess
-from tests.rig.transcripts import append, call, lines, tool_result
+from tests.rig.transcripts import SONNET, append, call, lines, prompt, tool_result
 
 FILES, RESPONSES = 40, 100
 
@@ -50,7 +52,7 @@ def test_a_daemon_that_a_run_starts_reads_no_old_file(home, old_files):
 
 
 def test_commands_at_once_and_one_that_is_killed_count_each_response_once(home, old_files):
-    victim, *others = (home.spawn(*FILL) for _ in range(3))
+    victim, *others = (home.spawn(*SPEND, stdout=subprocess.DEVNULL) for _ in range(3))
     eventually((home.state / "state.db").exists)
     victim.kill()
     assert [process.wait(60) for process in others] == [0, 0]
@@ -126,3 +128,18 @@ async def test_a_price_that_is_edited_during_a_pass_holds_for_all_of_it(home):
     finally:
         running.kill()
     assert history(home)["usd"] == 4
+
+
+def test_a_file_does_not_undo_the_side_calls_that_only_a_status_line_has_told(daemon):
+    """The first process is killed, so its total is in no file. The second has no side calls."""
+    began = time.time() - 60
+    path = append(daemon.projects / "p/s.jsonl", prompt(at=began + 1), call(1000, at=began + 2))
+    one_response = eventually(lambda: daemon.session("s"))["spend"]["usd"]
+    cost = {"total_cost_usd": one_response + 0.5, "total_duration_ms": 60_000}
+    told = {"session_id": "s", "transcript_path": str(path), "model": {"id": SONNET}, "cost": cost}
+    daemon.hook(told, "statusline")
+    eventually(lambda: daemon.session("s")["spend"]["side_usd"])
+    total = {"type": "cost-state", "totalCostUSD": one_response, "startTime": time.time() * 1000}
+    append(path, prompt(at=time.time() + 1), call(1000, at=time.time() + 2), total)
+    assert daemon.session("s")["spend"]["side_usd"] == pytest.approx(0.5)
+    assert [row["side_usd"] for row in daemon.client.spend(by="agent")] == [pytest.approx(0.5)]
