@@ -9,8 +9,8 @@ from pathlib import Path
 gc.disable()  # imports make no garbage, and looking for it takes a tenth of a start
 
 from hydrad.daemon.serve import run  # noqa: E402
-from hydrad.daemon.state_lock import StateDirLock  # noqa: E402
 from hydrad.errors import HydradError  # noqa: E402
+from hydrad.store.state_lock import StateDirLock  # noqa: E402
 
 gc.freeze()
 gc.enable()

@@ -18,10 +18,10 @@ from hydrad import hook
 from hydrad.daemon import systemd
 from hydrad.daemon.api.conversation import Conversations
 from hydrad.daemon.daemon import Daemon
-from hydrad.daemon.state_lock import StateDirLock
 from hydrad.errors import HydradError
 from hydrad.prices import book
 from hydrad.server.listener import Listener, Server, turn_away_waiting
+from hydrad.store.state_lock import StateDirLock
 
 log = logging.getLogger("hydrad")
 

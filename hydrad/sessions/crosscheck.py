@@ -74,6 +74,10 @@ class CrossCheck(Struct, gc=False, array_like=True):
         if row.has_tool and not (self.responses or self.has_copies):  # no response may ever come
             self._end_round()
 
+    def note_unreadable_row(self, written: str) -> None:
+        """Take a row that cannot be decoded for a response without usage, as it may well be."""
+        self.read([Unmetered("")], written)
+
     def hear(self, kind: HookKind, at: float) -> None:
         """Take in a hook that was sent at this time."""
         self.heard_since = self.heard_since or at

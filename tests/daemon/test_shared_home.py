@@ -13,9 +13,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from hydrad.daemon import state_lock
-from hydrad.daemon.state_lock import HOST_FILE, StateDirLock
 from hydrad.errors import HydradError
+from hydrad.store import state_lock
+from hydrad.store.state_lock import HOST_FILE, StateDirLock
 from hydrad.system.locks import is_mounted_with_local_locks, try_lock
 from tests.rig.home import eventually, put
 
@@ -39,8 +39,9 @@ def is_locked(folder):
 def test_the_second_host_is_told_the_fix_and_leaves_the_state_alone(home):
     with other_host(home.state):
         served, ran = home.run("hydrad", "serve"), home.run("hydrad", "run", "true")
-    assert (served.returncode, ran.returncode) == (1, 0)
-    for said in served.stderr, ran.stderr:
+        reported = home.run("hydrad", "spend")
+    assert (served.returncode, ran.returncode, reported.returncode) == (1, 0, 1)
+    for said in served.stderr, ran.stderr, reported.stderr:
         assert f"a daemon on far-away uses {home.state}" in said
         assert "set XDG_STATE_HOME" in said
     assert sorted(os.listdir(home.state)) == ["daemon.log", HOST_FILE]

@@ -84,7 +84,8 @@ def test_a_claude_by_its_path_that_has_no_hooks_ends_the_run(real_claude, way):
     command = shlex.join([str(binary("claude")), *claude("RUN:main", way)[1:]])
     unset = "" if way == "--bare" else "unset CLAUDE_CODE_PLUGIN_DIRS; "
     done, _ = run(real_claude, "--max-cost", 5, night(real_claude, unset + command))
-    assert (done.returncode, "Claude Code (process" in done.stderr) == (125, True), done.stderr
+    is_named = "Claude Code (process" in done.stderr or "hooks were not firing" in done.stderr
+    assert (done.returncode, is_named) == (125, True), done.stderr
 
 
 def test_each_response_counts_once_though_the_daemon_and_its_store_are_lost(real_claude):

@@ -187,6 +187,8 @@ class Follower:
             number, observations = rows.popleft()
             if observations is None:
                 self._health.skipped(as_text(stream.path), number)
+                if main:
+                    main.session.crosscheck.note_unreadable_row(written.text)
                 continue
             tracked = main
             if type(about := observations[0]) is About:

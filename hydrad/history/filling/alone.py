@@ -29,6 +29,7 @@ from hydrad.prices.book import PriceBook
 from hydrad.prices.cache import price_list
 from hydrad.sessions.charging import Charging
 from hydrad.store.cache import Cache
+from hydrad.store.state_lock import StateDirLock
 from hydrad.store.store import Store
 from hydrad.store.tables.bookmarks import BOOKMARKS
 from hydrad.store.tables.charges import FIRST_PLACE
@@ -135,7 +136,7 @@ def _turn(state_dir: Path, prices: PriceBook) -> Iterator[tuple[Store, ChargeBoo
     """Have the store to ourselves for a moment, and write all its changes at the end."""
     with ExitStack() as stack:
         try:
-            stack.callback(os.close, _wait_for_lock(state_dir))
+            stack.enter_context(closing(StateDirLock(state_dir, _wait_for_lock(state_dir))))
             store = stack.enter_context(closing(Store(state_dir, Health(), CACHE_SIZE)))
             _leave_to_daemon_if_needed(store)
             yield store, ChargeBook(store, NoneFollowed(), Products(store, prices))
