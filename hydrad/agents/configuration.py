@@ -9,7 +9,9 @@ from hydrad.agents.interface.reading import Document
 from hydrad.config import paths
 from hydrad.config.settings import Settings, load_settings
 from hydrad.errors import ConfigError
+from hydrad.prices.book import PriceBook
 from hydrad.windows import Windows
+from hydrad.windows.resolve import own_models
 
 
 def files() -> list[Path]:
@@ -36,6 +38,11 @@ def read_copy(path: Path) -> tuple[Settings, Windows]:
     with suppress(ConfigError):
         return settings, Windows(user_registry(), settings.default_window, None, settings.models)
     return settings, Windows(None, settings.default_window, None, settings.models)
+
+
+def read_prices(settings: Settings) -> PriceBook:
+    """Return the prices of `read`, without the time that it takes over the models' windows."""
+    return PriceBook(own_models(settings.models, user_registry()))
 
 
 def roots(settings: Settings) -> dict[str, Agent]:

@@ -29,6 +29,7 @@ from hydrad.prices.book import PriceBook
 from hydrad.prices.cache import price_list
 from hydrad.sessions.charging import Charging
 from hydrad.store.cache import Cache
+from hydrad.store.state_lock import StateDirLock
 from hydrad.store.store import Store
 from hydrad.store.tables.bookmarks import BOOKMARKS
 from hydrad.store.tables.charges import FIRST_PLACE
@@ -56,8 +57,9 @@ def fill(state_dir: Path, progress: Progress = lambda done, total: None) -> list
 
     Afterwards the store exists, and can be read. Raises NeedsDaemon, or another HydradError.
     """
-    settings, registry = configuration.read()
-    prices, cache = registry.prices, Cache(registry.prices.fingerprint)
+    settings = configuration.read_settings()
+    prices = configuration.read_prices(settings)
+    cache = Cache(prices.fingerprint)
     survey = _reprice_and_survey(state_dir, prices, cache, configuration.roots(settings))
     done, total, waiting, charges = 0, survey.size, list[Piece](), 0
     with _pieces(survey.unread, cache, Charging(prices.price_of)) as pieces:
@@ -134,7 +136,7 @@ def _turn(state_dir: Path, prices: PriceBook) -> Iterator[tuple[Store, ChargeBoo
     """Have the store to ourselves for a moment, and write all its changes at the end."""
     with ExitStack() as stack:
         try:
-            stack.callback(os.close, _wait_for_lock(state_dir))
+            stack.enter_context(closing(StateDirLock(state_dir, _wait_for_lock(state_dir))))
             store = stack.enter_context(closing(Store(state_dir, Health(), CACHE_SIZE)))
             _leave_to_daemon_if_needed(store)
             yield store, ChargeBook(store, NoneFollowed(), Products(store, prices))
