@@ -53,7 +53,7 @@ class Spending(Struct, gc=False):
     def read(self, row: Row, message: Message, used: int, seen: SeenIds) -> list[Observation]:
         """Return what a new row with token counts adds to the session's spend."""
         time, told = row.timestamp or "", message.usage or RowUsage()
-        if (facts := (message.id, row.request_id, used, told.output_tokens)) == self.latest:
+        if (facts := (message.id, row.request_id, used, told.output_tokens or 0)) == self.latest:
             return []  # another block of the same response, as every second row is
         name = f"{message.id} {row.request_id} {used}"  # some gateways give all responses one id
         digest = used << 32 | crc32(name.encode())  # a clash needs the same size and checksum
