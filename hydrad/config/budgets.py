@@ -72,6 +72,8 @@ def _budget(entry: object, where: str, agents: tuple[str, ...]) -> StandingBudge
             raise ConfigError(
                 f"{where}: `{field}` needs `per: session`; give it an entry of its own"
             )
+    if limits.get(REPEATS.field, 2) < 2:
+        raise ConfigError(f"{where}: `{REPEATS.field}`: give 2 or more, such as 8")
     if not (limits or budget.stop_at):
         raise ConfigError(f"{where}: it has no limit; add one, such as `max_cost: 50`")
     return budget
