@@ -114,10 +114,11 @@ def figures(record: BudgetRecord) -> str:
 def message(record: BudgetRecord, renews: str | None) -> str:
     """Return what a person is told: the figures, when it renews, and how to go on."""
     renewal = f" It renews {renews}." if renews else ""
-    return f"{figures(record)}{renewal} {_way_on(record)}"
+    return f"{figures(record)}{renewal} {way_on(record)}"
 
 
-def _way_on(record: BudgetRecord) -> str:
+def way_on(record: BudgetRecord) -> str:
+    """Return what a person can do about a budget that is spent, or nearly so."""
     reason = record["exceeded"] or record["nearing"]
     if reason == STOP_AT:
         return "To go on, compact the session or start a new one."

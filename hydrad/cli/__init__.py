@@ -22,6 +22,7 @@ COMMANDS = (
     "run",
     "runs",
     "spend",
+    "budgets",
     "stop",
     "extend",
     "top",

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import click
 
+from hydrad import hook
 from hydrad.cli.render.events import tell
-from hydrad.client import Client, DaemonUnavailable
+from hydrad.cli.render.progress import progress_line
+from hydrad.client import Client, DaemonUnavailable, RequestError
 from hydrad.errors import HydradError
 from hydrad.protocol.display import short_id
 
@@ -42,6 +44,36 @@ def full_id(client: Client, given: str | None) -> str | None:
     if not found:
         tell(f"{given} is short for no live session, so it is taken as a full id")
     return found[0] if found else given
+
+
+def up_to_date_daemon(client: Client) -> None:
+    """Wait until a daemon has the latest settings, and all the spend that is on the disk."""
+    if not start_daemon_if_gone(client):
+        _wait_for_history(client)
+
+
+def start_daemon_if_gone(client: Client) -> bool:
+    """Start a daemon if none listens, even if the settings have a mistake. True if it did."""
+    try:
+        client.request("run.list")
+        return False
+    except DaemonUnavailable as error:
+        if error.is_hung:
+            raise
+    from hydrad.client.runs import with_a_daemon  # slow to import
+
+    with_a_daemon(lambda: client.request("run.list"), hook.socket_paths(), resuming=True)
+    _wait_for_history(client)
+    return True
+
+
+def _wait_for_history(client: Client) -> None:
+    """Ask for a report, as that is answered only once every transcript has been read."""
+    with suppress(RequestError), progress_line("Reading transcripts") as progress:
+        try:
+            client.spend(since="today", progress=progress)
+        except RequestError:  # a refused config.yaml bars a report, but not this
+            client.request("spend.stamps")
 
 
 @contextmanager

@@ -25,6 +25,7 @@ ACTIVITY_COLOURS = {
     "stalled": "red",
     "looping": "red",
 }
+BUDGET_COLOURS = {"ok": "green", "warning": "bright_yellow", "spent": "bright_red"}
 _SPARKS = "▁▂▃▄▅▆▇█"
 
 
@@ -77,7 +78,9 @@ def cost(*spends: Record | None) -> str:
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f}s"
-    return f"{seconds / 60:.0f}m" if seconds < 6000 else f"{seconds / 3600:.0f}h"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f}m"
+    return f"{seconds / 3600:.0f}h" if seconds < 100 * 3600 else f"{seconds / 86_400:.0f}d"
 
 
 def span(seconds: float) -> str:
@@ -128,6 +131,9 @@ def quota(record: Record, others: Iterable[Record], now: float) -> str:
     """Describe a quota. Its account is named only if `others` has another of the same agent."""
     resets_at = to_seconds(record["resets_at"] or "")
     reset = f", resets in {duration(max(resets_at - now, 0))}" if resets_at else ""
+    if runs_out_at := to_seconds(record.get("runs_out_at") or ""):
+        is_ahead = runs_out_at > now and record["used_pct"] < 100
+        reset = (f", runs out in {duration(runs_out_at - now)}" if is_ahead else "") + reset
     agent = record["agent"]
     if any(x["agent"] == agent and x.get("account") != record.get("account") for x in others):
         agent += f" ({record.get('account')})"

@@ -202,7 +202,8 @@ class Filter(NamedTuple):
         """Is this session, run or event about something that was asked for?"""
         if self.session and self.session not in (record.get("session"), record.get("parent")):
             return False
-        if self.run and self.run not in map(record.get, ("run", "name", "run_name")):
+        names = map(record.get, ("run", "name", "run_name")) if "run" in record else ()
+        if self.run and self.run not in names:  # a standing budget has a `name` too
             return False
         if self.cwd:
             folder = record.get("cwd")

@@ -45,6 +45,11 @@ def status(client: Client, as_json: bool, session: str | None) -> None:
         name = (run["name"] or run["run"]) + (f" on {run['host']}" if "host" in run else "")
         notes = (f"; {over}" if over else "") + ("; host lost" if run.get("lost") else "")
         click.echo(display.printable(f"{name}: {spent(run)}{notes}"))
+    if budgets := reply.get("budgets"):
+        from hydrad.cli.render import budgets as render
+
+        click.echo()
+        render.print_table(render.with_folders(render.fullest_of_each(budgets), reply["sessions"]))
     for quota in reply.get("quota", ()):  # an earlier release's daemon has none
         where = f" on {display.printable(quota['host'])}" if "host" in quota else ""
         click.echo(f"quota{where}: {display.quota(quota, reply['quota'], time.time())}")

@@ -102,6 +102,7 @@ def watch(
 def _act(event: Record, command: str, timeout: float) -> None:
     exit_on_signals()
     if failure := run_for(event, command, timeout or None):
-        subject = event.get("session") or event.get("run") or event.get("host")
+        names = map(event.get, ("session", "run", "name", "agent", "host"))
+        subject = next(filter(None, names), None)
         number = f" (seq {event['seq']})" if "seq" in event else ""
         tell(f"the command {failure} on the {event['type']} event of {subject}{number}")

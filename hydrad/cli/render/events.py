@@ -4,16 +4,19 @@ from datetime import datetime
 
 import click
 
+from hydrad.budget.gauges import gauges
 from hydrad.budget.words import spent
 from hydrad.config.zones import display_zone
 from hydrad.protocol.display import (
     ACTIVITY_COLOURS,
+    BUDGET_COLOURS,
     MODE_COLOURS,
     Record,
     bar,
     level,
     outlook,
     printable,
+    quota,
     short_id,
     tokens,
 )
@@ -62,6 +65,10 @@ def _news(event: Record) -> str:
         return click.style("events are missing: its log no longer held them", fg="yellow")
     if kind not in SHAPES:  # from a newer release
         return printable(f"{event.get('session') or event.get('run') or ''}  {kind}".strip())
+    if kind == "budget":
+        return _budget_news(event)
+    if kind == "quota":
+        return f"quota  {quota(event, (), to_seconds(event['time']) or 0)}  {_change(event)}"
     if "session" not in event:
         what = kind.replace("_", " ")
         what += f", {event['outcome']}" if event.get("outcome") else ""
@@ -83,3 +90,19 @@ def _news(event: Record) -> str:
         what = f"ended ({printable(event['reason'])})" if kind == "ended" else event["mode"]
     name = short_id(event["session"])
     return f"{name}  {bar(event['pct'])} {level(event):>5}  {what}"
+
+
+def _budget_news(event: Record) -> str:
+    """Describe a change of a standing budget, or of a run's own limits."""
+    if "run" in event:
+        name = event["name"] or event["run"]
+    else:
+        name = f"budget {event['name']}"
+        name += f" of {short_id(event['session'])}" if event["session"] else ""
+    figures = next((gauge.words for gauge in gauges(event)), "")
+    return printable(f"{name}  {figures}  ") + _change(event)
+
+
+def _change(event: Record) -> str:
+    to = click.style(printable(event["to"]), fg=BUDGET_COLOURS.get(event["to"]), bold=True)
+    return f"{printable(event['from'])} → {to}"
