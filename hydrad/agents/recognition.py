@@ -29,6 +29,11 @@ class Candidate(NamedTuple):
     file: str  # the binary, or the script that the interpreter runs
     is_script: bool
 
+    @property
+    def is_renamed(self) -> bool:
+        """Tell whether it is a script that has taken the client's name, which hides its file."""
+        return not self.is_script and os.path.basename(self.file) in _INTERPRETERS
+
 
 def agent_named(program: str) -> Agent | None:
     """Return the agent whose client has this file's name, or that of the file that it links to."""

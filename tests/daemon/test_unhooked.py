@@ -1,5 +1,7 @@
 """A response from a run's process that has sent no hook stops the run. No other response does."""
 
+import shutil
+
 import pytest
 
 from hydrad.system.processes import process_of
@@ -39,6 +41,14 @@ def test_a_last_answer_is_found_as_the_run_ends(daemon, start):
     run = daemon.client.run_start(max_tokens=10**6)["run"]
     start(HYDRAD_RUN=run, CLAUDE_CONFIG_DIR="unwatched")
     respond(daemon, root=daemon.path / "unwatched/projects", content=None)
+    assert ending(daemon, run) == ("ungoverned", 1020)
+
+
+def test_a_script_that_has_taken_a_clients_name_is_a_client(daemon, start):
+    node = shutil.copy("/bin/sh", daemon.path / "node")
+    run = daemon.client.run_start(max_tokens=10**6)["run"]
+    daemon.spawn("claude", "work", executable=node, env={"HYDRAD_RUN": run})
+    respond(daemon)
     assert ending(daemon, run) == ("ungoverned", 1020)
 
 

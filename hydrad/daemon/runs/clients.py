@@ -27,7 +27,7 @@ from hydrad.system.processes import (
 from hydrad.system.times import Now
 
 REMEMBERED_FOR = 120.0  # seconds after a client's exit, as its last rows may be read late
-SMALLEST_BINARY = 20 << 20  # bytes; each client's is several times that, and so is Node's
+SMALLEST_BINARY = 20 << 20  # bytes; each client's is several times that
 
 
 @dataclass(slots=True, eq=False)
@@ -160,4 +160,4 @@ def _is_evidently_a_client(found: Candidate) -> bool:
     with suppress(OSError):
         if not found.is_script and os.path.getsize(found.file) >= SMALLEST_BINARY:
             return True
-    return is_in_package(found.agent, found.file)
+    return found.is_renamed or is_in_package(found.agent, found.file)
