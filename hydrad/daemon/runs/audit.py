@@ -172,8 +172,8 @@ class Audit:
 
 
 def reports_steps(tracked: Tracked) -> bool:
-    dialect = AGENTS[tracked.session.agent].dialect
-    return dialect is None or dialect.reports_steps
+    agent = AGENTS.get(tracked.session.agent)  # None for a session that comes by `record`
+    return agent is None or agent.dialect is None or agent.dialect.reports_steps
 
 
 def file_facts(tracked: Tracked, is_final: bool = False) -> FileFacts:
