@@ -79,7 +79,7 @@ class Audit:
     def check_finished_run(self, opened: OpenRun, now: Now) -> None:
         """Check each agent of a run whose command has succeeded, and whose rows are all read."""
         for session in list(opened.run.members):
-            if tracked := self._directory.get(session):
+            if (tracked := self._directory.get(session)) and tracked.session.agent != EXTERNAL:
                 self.check_signs(opened, tracked, now, is_final=True)
 
     def stop_for_sign(self, opened: OpenRun, tracked: Tracked, sign: Sign, now: Now) -> None:
