@@ -79,7 +79,7 @@ class Audit:
     def check_finished_run(self, opened: OpenRun, now: Now) -> None:
         """Check each agent of a run whose command has succeeded, and whose rows are all read."""
         for session in list(opened.run.members):
-            if tracked := self._directory.get(session):
+            if (tracked := self._directory.get(session)) and tracked.session.agent != EXTERNAL:
                 self.check_signs(opened, tracked, now, is_final=True)
 
     def stop_for_sign(self, opened: OpenRun, tracked: Tracked, sign: Sign, now: Now) -> None:
@@ -172,8 +172,8 @@ class Audit:
 
 
 def reports_steps(tracked: Tracked) -> bool:
-    dialect = AGENTS[tracked.session.agent].dialect
-    return dialect is None or dialect.reports_steps
+    agent = AGENTS.get(tracked.session.agent)  # None for a session that comes by `record`
+    return agent is None or agent.dialect is None or agent.dialect.reports_steps
 
 
 def file_facts(tracked: Tracked, is_final: bool = False) -> FileFacts:
