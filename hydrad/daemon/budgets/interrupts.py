@@ -26,7 +26,8 @@ class Interrupts:
 
     def soon(self, tracked: Tracked, why: str) -> None:
         """Have a session's turn interrupted, for a caller that cannot wait."""
-        if AGENTS[tracked.session.agent].interrupter:
+        agent = AGENTS.get(tracked.session.agent)  # None for a session that comes by `record`
+        if agent and agent.interrupter:
             self._asked[tracked] = why
             self._has_work.set()
 
