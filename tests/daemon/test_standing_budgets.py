@@ -111,7 +111,8 @@ def test_the_model_is_told_only_with_advise_and_only_once(home):
 def test_a_corrected_price_frees_it(home):
     append(serve(home, DAILY), call(10, usage=MILLION))
     assert "is spent" in fire(home)
-    set_budgets(home, DAILY, more=f"models:\n  - {{id: {SONNET}, price: {{input: 1, output: 1}}}}\n")
+    cheap = [{"id": SONNET, "price": {"input": 1, "output": 1}}]
+    set_budgets(home, DAILY, more=f"models: {json.dumps(cheap)}")
     eventually(lambda: states(home) == ["ok"])
 
 

@@ -22,6 +22,7 @@ from hydrad.system.health import Problem
 from hydrad.system.times import Now, to_seconds
 
 RESPONSES_IN_FLIGHT = 2  # that a hooked session can still be charged for once a budget is spent
+RECENT = 300.0  # seconds; an older response is history, and no sign of work that goes on
 STOPPED = "This turn was stopped on request. The session can go on."
 
 
@@ -72,9 +73,10 @@ class Holding:
 
     def check(self, moves: Iterable[Move], now: Now) -> None:
         """Stop the runs that new charges have put under a spent budget, and note who goes on."""
-        responses = Counter(move.payer.session for move in moves if move.is_new_response)
+        recent = (move for move in moves if move.is_new_response and now.wall - move.at < RECENT)
+        responses = Counter(move.payer.session for move in recent)
         for name, count in responses.items():
-            if (tracked := self._directory.get(name)) and name in self._sessions.listed:
+            if tracked := self._directory.get(name):
                 covering = self._budgets.covering(tracked)
                 self._stop_run(tracked, covering, now)
                 if any(standing.refuses for standing in covering):
