@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.rig.clients import Sandbox
 from tests.rig.home import Home
+from tests.rig.isolation import enter_own_pid_namespace
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,6 +20,11 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--situation", action="append", help="play only this row of test_situations")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    enter_own_pid_namespace(config.pluginmanager.getplugin("capturemanager").stop_global_capturing)
 
 
 @pytest.hookimpl(tryfirst=True)

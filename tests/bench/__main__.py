@@ -31,6 +31,7 @@ from tests.bench import (
 from tests.bench.data import Transcripts
 from tests.bench.measure import scratch_home
 from tests.rig.clients import UNSHARE
+from tests.rig.isolation import enter_own_pid_namespace
 
 SECTIONS = {
     "statusline": reading.status_line,
@@ -75,6 +76,7 @@ def main():
     args = parser.parse_args()
     if unknown := set(args.sections) - {*SECTIONS, *TABLES}:
         parser.error(f"no such section: {', '.join(unknown)}")
+    enter_own_pid_namespace()
     go_offline()
     chosen = args.sections or [*SECTIONS, *TABLES]
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
