@@ -21,6 +21,7 @@ class Identity(Struct, frozen=True, gc=False):
 
 class HookKind(Enum):
     STARTED = auto()  # a session or a subagent begins, or is resumed
+    SUBMITTED = auto()  # a new prompt, from a client whose PROMPTED comes too late to keep it out
     PROMPTED = auto()  # a model call is about to be made, and could still be prevented
     TOOL_REQUESTED = auto()
     PERMISSION_REQUESTED = auto()  # the user is asked; the answer to this hook is always empty
@@ -78,18 +79,21 @@ class HookEvent(Struct, frozen=True):
     logged_at: str = ""  # a client that writes late is up to date once it has a row of this time
     is_limited: bool = False  # a usage limit has ended the turn, or the client is waiting one out
     resets_at: str | None = None  # when that limit ends
-    is_mid_turn: bool = False  # at PROMPTED: one more model call in a turn, and no new prompt
+    # At PROMPTED: no new prompt, but more of the work under way, such as a subagent's result.
+    is_mid_turn: bool = False
+    wraps_up: bool = False  # the request compacts the context, or hands in a subagent's result
 
     @property
     def starts_turn(self) -> bool:
-        return self.kind is HookKind.PROMPTED and not self.is_mid_turn
+        return self.kind in (HookKind.SUBMITTED, HookKind.PROMPTED) and not self.is_mid_turn
 
 
 class Action(Enum):
     ALLOW = auto()  # which never grants a permission: the client goes on as it would have
     ADVISE = auto()
     DENY = auto()  # this tool must not run, and the agent is to stop where it can be stopped
-    STOP = auto()
+    STOP = auto()  # the turn is to end, and all that it has brought stays in the context
+    REJECT = auto()  # this prompt starts no turn, and stays out of the context
 
 
 class Verdict(NamedTuple):
@@ -112,3 +116,20 @@ def refusal(kind: HookKind, why: str) -> Verdict:
     if kind is HookKind.TOOL_REQUESTED:
         return Verdict(Action.DENY, f"hydrad: {why}")
     return Verdict(Action.STOP, f"hydrad: {why}") if kind in _BETWEEN_STEPS else ALLOW
+
+
+def hold(event: HookEvent, why: str) -> Verdict:
+    """Return the verdict that ends a turn gently: nothing is lost, and the session can go on.
+
+    A turn that is ending is stopped too, since another hook could keep it going.
+    """
+    if event.wraps_up:
+        return ALLOW
+    if event.starts_turn:
+        action = Action.REJECT
+    elif event.kind is HookKind.TURN_ENDED:
+        action = Action.STOP
+    else:
+        action = refusal(event.kind, why).action
+    text = f"hydrad: {why}"
+    return Verdict(action, "" if action is Action.ALLOW else text, holds=text)

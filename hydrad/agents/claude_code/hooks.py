@@ -4,13 +4,29 @@ import glob
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
+from msgspec import Struct
+from msgspec.json import Decoder
+from msgspec.structs import replace
+
 from hydrad.agents.claude_code.layers import VARIABLES
 from hydrad.agents.claude_code.turns import ASKING_TOOLS
 from hydrad.agents.claude_code.window import AutoCompactRules
 from hydrad.agents.interface.hooking import client_timeout
 from hydrad.agents.shared.common_hooks import CommonDialect, Payload
-from hydrad.protocol.hooks import HookKind, Identity
+from hydrad.protocol.hooks import HookEvent, HookKind, Identity
+from hydrad.system import jsonl
 from hydrad.system.files import settings_in
+
+_RESULT_OF_A_TASK = "<task-notification>"  # starts the prompt with which background work reports
+_HANDING_IN_TOOLS = "SubagentHandback", "StructuredOutput"
+
+
+class _Request(Struct):
+    prompt: Any = None
+    tool_name: str | None = None
+
+
+_REQUEST = Decoder(_Request)
 
 
 class Hooks(CommonDialect):
@@ -29,7 +45,18 @@ class Hooks(CommonDialect):
     }
     spawning_tools = ("Agent", "Task", "Workflow")
     asking_tools = ASKING_TOOLS
+    notice_kinds = HookKind.PROMPTED, HookKind.TOOL_REQUESTED, HookKind.TURN_ENDED
     variables = (*VARIABLES, AutoCompactRules.pid_variable)
+
+    def read(self, payload: bytes, statusline: bool) -> HookEvent:
+        event = super().read(payload, statusline)
+        if event.kind is HookKind.PROMPTED:
+            prompt = str(jsonl.decode(_REQUEST, payload).prompt)
+            return replace(event, is_mid_turn=prompt.lstrip().startswith(_RESULT_OF_A_TASK))
+        if event.kind is HookKind.TOOL_REQUESTED:
+            tool = jsonl.decode(_REQUEST, payload).tool_name
+            return replace(event, wraps_up=tool in _HANDING_IN_TOOLS)
+        return event
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
         """Return the session that a payload is about, with its file and its depth.

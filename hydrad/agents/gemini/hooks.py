@@ -42,6 +42,7 @@ class Hooks(CommonDialect):
     }
     spawning_tools = (SPAWNING_TOOL,)
     asking_tools = ("ask_user",)
+    notice_kinds = HookKind.PROMPTED, HookKind.TOOL_REQUESTED, HookKind.TURN_ENDED
     reports_steps = False  # but each step is on disk before the next hook
     subagents_start_empty = True
 
@@ -72,10 +73,10 @@ class Hooks(CommonDialect):
             return Identity(os.path.basename(file).removesuffix(".jsonl"), main), file, 1
         return Identity(main), path, 0
 
-    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
+    def decision(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
         if verdict.action is Action.DENY:  # the hook before its next model call stops it
             return {"decision": "deny", "reason": verdict.text}
-        return super().answer(kind, verdict)
+        return super().decision(kind, verdict)
 
 
 def installed_hooks(hook: str) -> dict[str, Any]:

@@ -49,6 +49,7 @@ _PAYLOAD = Decoder(Payload)
 class Hooks(PluginDialect):
     hook_kinds: ClassVar[dict[str, HookKind]] = {
         "start": HookKind.STARTED,  # our own: this process has not told of the session before
+        "chat.message": HookKind.SUBMITTED,
         "chat.params": HookKind.PROMPTED,
         "tool.execute.before": HookKind.TOOL_REQUESTED,
         "tool.execute.after": HookKind.TOOL_RETURNED,
@@ -63,7 +64,8 @@ class Hooks(PluginDialect):
         told = jsonl.decode(_PAYLOAD, payload)
         session, *above = told.lineage
         kind = self.hook_kinds.get(told.event, HookKind.OTHER)
-        if told.agent == "title":  # asked for on the side, while the session works
+        # A title is asked for on the side, and a subagent's task is no prompt of the person's.
+        if told.agent == "title" or (kind is HookKind.SUBMITTED and above):
             kind = HookKind.OTHER
         elif kind is HookKind.TURN_ENDED and above:
             kind = HookKind.EXITED
@@ -82,6 +84,8 @@ class Hooks(PluginDialect):
             spawns=is_request and told.tool == _SPAWNING_TOOL,
             asks=is_request and told.tool == ASKING_TOOL,
             answered=told.answered,
+            is_mid_turn=kind is HookKind.PROMPTED,
+            wraps_up=told.agent == "compaction",
             is_limited=limit is not None,
             resets_at=limit.resets_at if limit else None,
         )

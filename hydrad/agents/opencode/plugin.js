@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readlinkSync } from "node:fs";
+import { isMainThread } from "node:worker_threads";
 
 // A build from source or Nix names its database after its channel, which no variable tells.
 const channelDatabase = () => {
@@ -20,6 +21,13 @@ export const Hydrad = async ({ client, directory }) => {
   const [lineages, started, answered] = [new Map(), new Map(), new Set()];
   let compaction;
 
+  // Only the terminal's interface shows a toast, and it runs plugins in a worker thread.
+  const show = (message) => {
+    if (!message) return;
+    if (isMainThread) return console.error(message);
+    client.tui.showToast({ body: { message, variant: "warning", duration: 30_000 } }).catch(() => {});
+  };
+
   const lineage = async (id) => {
     if (!lineages.has(id)) {
       const { data } = await client.session.get({ path: { id }, throwOnError: true });
@@ -33,7 +41,8 @@ export const Hydrad = async ({ client, directory }) => {
     await started.get(id);
     return ask(event, async () => ({ ...(await who()), tool, call, ...more }));
   };
-  const obey = ({ refuse }) => {
+  const obey = ({ refuse, notice }) => {
+    show(notice);
     if (refuse) throw new Error(refuse);
   };
   // It blocks. The client awaits no event, so they would overtake each other; and if it can run on
@@ -41,12 +50,27 @@ export const Hydrad = async ({ client, directory }) => {
   const note = (event, lineage, more) => {
     const input = JSON.stringify({ event, lineage, ...where, ...more });
     try {
-      if (lineage) execFileSync(command[0], command.slice(1), { input, stdio: "pipe" });
-    } catch {}
+      if (!lineage) return;
+      const printed = execFileSync(command[0], command.slice(1), { input, stdio: "pipe" });
+      const { refuse, notice } = JSON.parse(printed);
+      show(more?.answered && refuse ? refuse : notice); // a refused turn has shown its error
+    } catch {} // also if it has printed nothing
   };
 
   return {
     config: async (settings) => void ({ compaction } = settings),
+    "chat.message": async (input, { parts }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+      if (parts.every((part) => part.synthetic)) return; // such as a subagent's result
+      const { refuse, gently } = await tell("chat.message", input);
+      if (!gently) return;
+      // The client shows an error from here as an unknown one, and has emptied its input box.
+      const text = typed.map((part) => part.text).join("\n");
+      if (!isMainThread) await client.tui.appendPrompt({ body: { text } });
+      if (isMainThread) show(refuse);
+      else setTimeout(show, 300, refuse);
+      throw new Error(refuse);
+    },
     "chat.params": async (input, { maxOutputTokens: reply }) => {
       const { agent, model: { providerID, id, limit } } = input;
       const request = { agent, model: `${providerID}/${id}`, limit, reply, compaction };

@@ -17,8 +17,15 @@ if (mustAnswer) {
 }
 
 export default (pi) => {
-  const tell = (event, context, more) =>
-    ask(event, () => ({
+  let shown; // since the latest input: a turn's hooks all give the same reason for its end
+  const show = (context, text) => {
+    if (!text || text === shown) return;
+    shown = text;
+    if (context.hasUI) context.ui.notify(text, "warning");
+    else console.error(text);
+  };
+  const tell = async (event, context, more) => {
+    const answer = await ask(event, () => ({
       session: context.sessionManager.getSessionId(),
       file: context.sessionManager.getSessionFile(),
       cwd: context.cwd,
@@ -27,12 +34,26 @@ export default (pi) => {
       idle: context.isIdle(),
       ...more,
     }));
+    show(context, answer.gently ? answer.refuse : answer.notice);
+    return answer;
+  };
 
-  pi.on("input", async (_, context) => {
-    const { refuse } = await tell("input", context);
-    if (!refuse) return;
-    context.ui.notify(refuse, "error");
+  let isNextCallAllowed = false;
+  pi.on("input", async ({ text, source }, context) => {
+    if (source !== "extension") shown = undefined;
+    const { refuse, gently } = await tell("input", context, { source });
+    isNextCallAllowed = !refuse && context.isIdle();
+    if (!refuse || (gently && source === "extension")) return; // which `context` then stops
+    if (!gently) context.ui.notify(refuse, "error");
+    else if (source === "interactive") {
+      context.ui.setEditorText([text, context.ui.getEditorText()].filter(Boolean).join("\n\n"));
+    }
     return { action: "handled" };
+  });
+  // A queued prompt, a retry or an extension's message leads to a model call with no other hook.
+  pi.on("context", async (_, context) => {
+    if (!isNextCallAllowed && (await tell("context", context)).gently) context.abort();
+    isNextCallAllowed = false;
   });
   pi.on("tool_call", async ({ toolName, toolCallId }, context) => {
     const { refuse } = await tell("tool_call", context, { tool: toolName, calls: [toolCallId] });
@@ -49,6 +70,7 @@ export default (pi) => {
     const message = { customType: "hydrad", content: advise, display: true };
     if (advise) pi.sendMessage(message, { deliverAs: "steer" });
     if (refuse) context.abort();
+    isNextCallAllowed = true; // or else aborted already
   });
   // The session file has an error's text, but a limit's reset is often only in the headers.
   let refusal;

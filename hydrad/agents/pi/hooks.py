@@ -32,6 +32,7 @@ class Payload(Struct):
     idle: bool = False
     answered: bool = False
     reason: Name = ""
+    source: Name = ""  # of an input
     tool: str = ""
     calls: tuple[str, ...] = ()
     bytes: Count = 0
@@ -45,6 +46,7 @@ class Hooks(PluginDialect):
     hook_kinds: ClassVar[dict[str, HookKind]] = {
         "session_start": HookKind.STARTED,
         "input": HookKind.PROMPTED,
+        "context": HookKind.PROMPTED,  # only before a model call that no other hook has allowed
         "tool_call": HookKind.TOOL_REQUESTED,
         "ui_prompt_start": HookKind.PERMISSION_REQUESTED,
         "ui_prompt_end": HookKind.PERMISSION_ANSWERED,
@@ -73,6 +75,8 @@ class Hooks(PluginDialect):
             spawns=told.tool == _SPAWNING_TOOL,
             output_bytes=told.bytes,
             answered=told.answered,
+            # An extension's input can be the result of a subagent.
+            is_mid_turn=told.event == "context" or told.source == "extension",
             is_limited=limit is not None,
             resets_at=limit.resets_at if limit else None,
         )

@@ -56,7 +56,8 @@ class Hooks(CommonDialect):
     }
     spawning_tools = ("agent", "workflow")
     asking_tools = ("ask_user_question",)
-    can_stop = False  # no answer stops a subagent
+    notice_kinds = (HookKind.TURN_ENDED,)
+    can_stop = False  # up to 0.24, no answer stops a subagent
     says_goodbye = False  # not when headless
     callers = ("qwen-code/cli.js",)
 
@@ -97,12 +98,15 @@ class Hooks(CommonDialect):
         depth = 1 + (above if type(above) is int and 0 < above < 1000 else 0)
         return who, file if meta else None, depth
 
-    def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
-        if verdict.action is Action.STOP:
+    def decision(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
+        if verdict.action is Action.STOP and kind is HookKind.TURN_ENDED:
+            return {"systemMessage": verdict.text}  # up to 0.24, `continue: false` goes on here
+        # A denial beside `continue` would refuse the tool, but not end the turn.
+        if verdict.action is Action.STOP or (verdict.action is Action.DENY and verdict.holds):
             return {"continue": False, "stopReason": verdict.text}
         if verdict.action is Action.ADVISE:  # the client fills in the event's name
             return {"hookSpecificOutput": {"additionalContext": verdict.text}}
-        return super().answer(kind, verdict)
+        return super().decision(kind, verdict)
 
 
 def _batches_each_tool(event: HookEvent) -> bool:

@@ -131,6 +131,7 @@ class CommonDialect(Dialect):
     hook_kinds: ClassVar[dict[str, HookKind]]  # by the client's name for each event that we hook
     spawning_tools: ClassVar[tuple[str, ...]]
     asking_tools: ClassVar[tuple[str, ...]] = ()
+    notice_kinds: ClassVar[tuple[HookKind, ...]] = ()  # where it shows a `systemMessage`
 
     @abstractmethod
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:
@@ -171,7 +172,17 @@ class CommonDialect(Dialect):
             return HookKind.TOOL_REQUESTED
         return self.hook_kinds.get(name, HookKind.OTHER)
 
+    def shows_notice(self, kind: HookKind) -> bool:
+        return kind in self.notice_kinds
+
     def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
+        notice = {"systemMessage": verdict.notice} if verdict.notice else {}
+        return self.decision(kind, verdict) | notice
+
+    def decision(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
+        """Return the part of an answer that the client acts on."""
+        if verdict.action is Action.REJECT:  # `continue` would leave the prompt in the context
+            return {"decision": "block", "reason": verdict.text}
         answer: dict[str, object] = {}
         if verdict.action in (Action.DENY, Action.STOP) and self.can_stop:
             answer = {"continue": False, "stopReason": verdict.text}

@@ -3,7 +3,9 @@ import { execFile } from "node:child_process";
 
 const { command, mustAnswer, unset } = SETTINGS;
 
-// Resolves to { refuse, advise }. It never rejects: only a budget may turn a fault into a refusal.
+// Resolves to { refuse, gently, advise, notice }. `gently` marks a refusal after which the session
+// is to go on, `advise` is for the model, and `notice` is for the person.
+// It never rejects: only a run's budget may turn a fault into a refusal.
 const ask = async (event, gather) => {
   try {
     const payload = JSON.stringify({ event, ...(await gather()) });

@@ -41,7 +41,15 @@ class PluginDialect(Dialect):
             return HookKind.TOOL_REQUESTED
         return self.hook_kinds.get(name[1].decode(), HookKind.OTHER)
 
+    def shows_notice(self, kind: HookKind) -> bool:
+        return kind in (HookKind.PROMPTED, HookKind.TOOL_REQUESTED, HookKind.TURN_ENDED)
+
     def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
-        if verdict.action is Action.ALLOW:
-            return {}
-        return {"advise" if verdict.action is Action.ADVISE else "refuse": verdict.text}
+        answer: dict[str, object] = {"notice": verdict.notice} if verdict.notice else {}
+        if verdict.action is Action.ADVISE:
+            answer["advise"] = verdict.text
+        elif verdict.action is not Action.ALLOW:
+            answer["refuse"] = verdict.text
+            if verdict.holds:
+                answer["gently"] = True
+        return answer

@@ -15,7 +15,7 @@ from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.sessions import Sessions
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.history.charge_book import Move
-from hydrad.protocol.hooks import HookEvent, HookKind, Verdict
+from hydrad.protocol.hooks import HookEvent, HookKind, Verdict, hold
 from hydrad.protocol.records import BudgetRecord
 from hydrad.runs import advice
 from hydrad.system.health import Problem
@@ -56,20 +56,19 @@ class Holding:
         self._budgets.update([main], now)
         covering = self._budgets.covering(tracked)
         self._stop_run(tracked, covering, now)
-        states = [BudgetState(self._message(x.record)) for x in covering if x.refuses]
-        if main.session.id in self._stopped:
-            states.append(BudgetState(STOPPED))
+        reason = self._reason(main, covering)
+        if event.kind in (HookKind.TURN_ENDED, HookKind.EXITED) and tracked is main:
+            self._forget_stop_if_at_rest(main)
+        if reason:
+            return hold(event, reason)
         advising = [x for x in covering if x.budget.advise]
         notes = [self._budgets.note_for(x.budget, tracked.session.id) for x in advising]
-        states += (BudgetState(advice=self._advice(tracked, x)) for x in advising)
+        states = [BudgetState(advice=self._advice(tracked, x)) for x in advising]
         answer = verdict.answer(event.kind, states, [x for note in notes for x in note.advised])
         for note in notes if answer.advised else ():
             self._budgets.notes.advise(note, answer.advised)
-        if event.kind in (HookKind.TURN_ENDED, HookKind.EXITED) and tracked is main:
-            self._forget_stop_if_at_rest(main)
-        reason = next((state.why_spent for state in states if state.why_spent), "")
-        notice = self._notice(main, covering) if can_tell and not reason else ""
-        return answer.verdict._replace(notice=notice, holds=reason and f"hydrad: {reason}")
+        is_seen = can_tell and tracked is main  # what a subagent's hooks say is mostly hidden
+        return answer.verdict._replace(notice=self._notice(main, covering) if is_seen else "")
 
     def check(self, moves: Iterable[Move], now: Now) -> None:
         """Stop the runs that new charges have put under a spent budget, and note who goes on."""
@@ -109,10 +108,14 @@ class Holding:
         """Return why a session's turn must be interrupted, if it must. A run ends its own."""
         if (opened := self._roster.current(tracked.session)) and opened.run.refuses:
             return ""
-        reasons = [self._message(x.record) for x in covering if x.refuses]
-        if self._budgets.main_of(tracked).session.id in self._stopped:
-            reasons.append(STOPPED)
-        return f"hydrad: {reasons[0]}" if reasons else ""
+        reason = self._reason(self._budgets.main_of(tracked), covering)
+        return reason and f"hydrad: {reason}"
+
+    def _reason(self, main: Tracked, covering: list[Standing]) -> str:
+        """Return why the work of a session and its subagents must stop; empty if it need not."""
+        if spent := next((standing for standing in covering if standing.refuses), None):
+            return self._message(spent.record)
+        return STOPPED if main.session.id in self._stopped else ""
 
     def _forget_stop_if_at_rest(self, main: Tracked) -> None:
         subagents = self._directory.descendants(main.session.id)

@@ -12,6 +12,7 @@ class ClaudeCode(Profile):
     greeting, busy = "manual mode on", "esc to interrupt"
     on_a_plan = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
     to_wait_out_limits = {"CLAUDE_CODE_RETRY_WATCHDOG": "1"}
+    hides_why_a_turn_ended = True
 
     def configure(self, home, url):
         return {
@@ -27,6 +28,9 @@ class ClaudeCode(Profile):
 
     def fork_or_resume(self, session):
         return self.command("RUN:main", "--resume", session, "--fork-session")
+
+    def resume(self, session, prompt):
+        return self.command(prompt, "--resume", session)
 
     def shell(self, command=MARK):
         return "Bash", {"command": command}

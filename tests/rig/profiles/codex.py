@@ -28,6 +28,9 @@ class Codex(Profile):
     def fork_or_resume(self, session):
         return [*self.command()[:-1], "fork", session, "RUN:main"]
 
+    def resume(self, session, prompt):
+        return [*self.command()[:-1], "resume", session, prompt]
+
     def shell(self, command=MARK):
         return "exec_command", {"cmd": command, "login": False}
 

@@ -24,6 +24,9 @@ class Copilot(Profile):
     def fork_or_resume(self, session):
         return [*self.command(), f"--resume={session}"]
 
+    def resume(self, session, prompt):
+        return [*self.command(prompt), f"--resume={session}"]
+
     def shell(self, command=MARK):
         return "bash", {"command": command, "description": "a step"}
 

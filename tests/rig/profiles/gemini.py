@@ -30,6 +30,9 @@ class Gemini(Profile):
     def fork_or_resume(self, session):
         return [*self.command(), f"--resume={session}"]
 
+    def resume(self, session, prompt):
+        return [*self.command(prompt), f"--resume={session}"]
+
     def shell(self, command=MARK):
         return "run_shell_command", {"command": command}
 

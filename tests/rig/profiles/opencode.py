@@ -28,6 +28,9 @@ class OpenCode(Profile):
     def fork_or_resume(self, session):
         return [*self.command(), "--session", session, "--fork"]
 
+    def resume(self, session, prompt):
+        return [*self.command(prompt), "--session", session]
+
     def shell(self, command=MARK):
         return "bash", {"command": command, "description": "a step"}
 

@@ -28,6 +28,9 @@ class Pi(Profile):
     def fork_or_resume(self, session):
         return [*self.command(), "--fork", session]
 
+    def resume(self, session, prompt):
+        return [*self.command(prompt), "--session", session]
+
     def shell(self, command=MARK):
         return "bash", {"command": command}
 

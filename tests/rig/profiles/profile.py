@@ -29,6 +29,7 @@ class Profile(ABC):
     on_a_plan = {}  # the variables with which it takes itself to be on a subscription
     to_wait_out_limits = {}  # the variables with which a headless run waits for a reset
     records_shell_escape = True  # whether the output of `!command` reaches its transcript
+    hides_why_a_turn_ended = False  # when it is headless, and a hook has ended the turn
     # Rows of tests/real/test_situations.py that are not played, each with the reason.
     lacks = {}  # the client has no such situation
     hides_without_hooks = {}  # the client has it, but writes nothing of it to any file
@@ -44,6 +45,10 @@ class Profile(ABC):
     @abstractmethod
     def fork_or_resume(self, session):
         """The same in a fork of a session. If it has no flag for that, in the session itself."""
+
+    @abstractmethod
+    def resume(self, session, prompt):
+        """The same in a session that has ended."""
 
     def second_turn(self):
         """For a client that compacts only earlier turns, the command that resumes its session."""

@@ -27,6 +27,9 @@ class Qwen(Profile):
     def fork_or_resume(self, session):
         return [*self.command(), f"--resume={session}", "--fork-session"]
 
+    def resume(self, session, prompt):
+        return [*self.command(prompt), f"--resume={session}"]
+
     def shell(self, command=MARK):
         return "run_shell_command", {"command": command}
 
