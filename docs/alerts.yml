@@ -58,6 +58,25 @@ groups:
         annotations:
           summary: "{{ $labels.agent }} has used {{ $value | humanizePercentage }} of its {{ $labels.window }} limit"
 
+      - alert: AgentQuotaRunningOut
+        expr: hydrad_quota_runs_out_timestamp_seconds - time() < 1800 unless hydrad_quota_used_ratio >= 1
+        labels: {severity: info}
+        annotations:
+          summary: At this pace {{ $labels.agent }} uses up its {{ $labels.window }} limit within half an hour
+
+      - alert: StandingBudgetNearlySpent
+        expr: hydrad_budget_state == 1
+        labels: {severity: info}
+        annotations:
+          summary: The budget {{ $labels.budget }} on {{ $labels.instance }} is nearly spent {{ $labels.session }}
+
+      - alert: StandingBudgetSpent
+        expr: hydrad_budget_state == 2
+        labels: {severity: warning}
+        annotations:
+          summary: The budget {{ $labels.budget }} on {{ $labels.instance }} is spent {{ $labels.session }}
+          description: Run `hydrad budgets` there, which says how to go on.
+
       - alert: AgentBudgetNearlySpent
         expr: hydrad_run_spent_ratio{limit!~"recursion_depth|stall|repeats"} >= 0.8 < 1
         labels: {severity: info}

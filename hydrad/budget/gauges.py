@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from hydrad.budget.limits import LIMITS, Rule
-from hydrad.budget.standing import STOP_AT
+from hydrad.budget.standing import STOP_AT, WARNING_FROM
 from hydrad.budget.words import used_of
 from hydrad.context import mode_for
+from hydrad.protocol.bounds import LARGEST
 from hydrad.protocol.display import printable
 
 STATES = "ok", "warning", "spent"  # the least urgent first
@@ -56,11 +57,17 @@ def in_short(budget: Mapping[str, Any]) -> str:
     return next((f"{name} {gauge.pct}%" for gauge in gauges(budget)), name)
 
 
+def quota_state(quota: Mapping[str, Any]) -> str:
+    """Return the state of an entry of `quota`, by a budget's thresholds."""
+    used = quota["used_pct"] / 100
+    return "spent" if used >= 1 else "warning" if used >= WARNING_FROM else "ok"
+
+
 def _share(used: float, maximum: float) -> float:
-    return used / maximum if maximum else 1.0
+    return min(max(used / maximum, 0), LARGEST) if maximum else 1.0
 
 
 def _level_of(point: str) -> int | None:
     """Return the level of context at which `stop_at` is reached at the latest."""
     number = point.removesuffix("%")
-    return int(number) if number.isdecimal() else _LOWEST_LEVELS.get(point)
+    return int(number) if number.isdecimal() and len(number) <= 3 else _LOWEST_LEVELS.get(point)

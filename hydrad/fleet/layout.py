@@ -15,7 +15,7 @@ RECORDS_LAST = DAY
 
 EVENTS = "HYDRAD_EVENTS"
 ALL_HOSTS = "hydrad.events.*"
-RECORDS = "hydrad"  # host.<host>, session.<host>.<id>, run.<host>.<id>
+RECORDS = "hydrad"  # host.<host>, session.<host>.<id>, run.<host>.<id>, budget.<host>.<id>
 CURSORS = "hydrad-cursors"  # <host>.<epoch> and <host>: they must outlive events and records
 SPEND = "hydrad-spend"  # <host>.<year>-<month>.<day>
 
@@ -50,6 +50,12 @@ def host_key(host: str) -> str:
 def record_key(host: str, record: Message) -> str:
     kind = "session" if "session" in record else "run"
     return f"{kind}.{token(host)}.{token(record[kind])}"
+
+
+def budget_key(host: str, budget: Message) -> str:
+    """A name has no line break, so no two budgets share a key."""
+    id = "\n".join(filter(None, (budget["name"], budget["session"])))
+    return f"budget.{token(host)}.{token(id)}"
 
 
 def spend_key(host: str, day: str) -> str:

@@ -1,4 +1,4 @@
-"""One host's sessions, runs and sign of life, kept in the bucket."""
+"""One host's sessions, runs, budgets and sign of life, kept in the bucket."""
 
 import time
 
@@ -53,6 +53,7 @@ class Mirror:
                 self._renewal_due = time.monotonic() + RENEW
             records = status["sessions"] + status["runs"]
             current = {layout.record_key(self._host, record): record for record in records}
+            current |= {layout.budget_key(self._host, x): x for x in status.get("budgets", ())}
             async with anyio.create_task_group() as writes:
                 for key in self._held.keys() | current.keys():
                     if self._held.get(key) != current.get(key):
@@ -66,11 +67,14 @@ class Mirror:
         """Write the record that an event carries, unless the bucket is ahead of it."""
         async with self._lock:
             epoch, seq = self._as_of
-            has_record = event["type"] in SESSION_TYPES or event["type"] in RUN_TYPES
+            kind = event["type"]
+            is_standing = kind == "budget" and "run" not in event
+            has_record = kind in SESSION_TYPES or kind in RUN_TYPES or is_standing
             if has_record and event["epoch"] == epoch and event["seq"] > seq:
                 record = record_in(event)
-                over = event["type"] in ("ended", "run_ended")
-                await self._write(layout.record_key(self._host, record), None if over else record)
+                key_of = layout.budget_key if is_standing else layout.record_key
+                over = kind in ("ended", "run_ended")
+                await self._write(key_of(self._host, record), None if over else record)
 
     async def vouch(self, down: str | None) -> None:
         """The write is conditional, so a forwarder that was replaced while it hung finds out."""

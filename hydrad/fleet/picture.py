@@ -32,6 +32,7 @@ class Picture:
     told_lost: set[str] = field(default_factory=set)  # carries over to the next connection
     _hosts: dict[str, KnownHost] = field(default_factory=dict)
     _records: dict[str, dict[str, Message]] = field(default_factory=lambda: defaultdict(dict))
+    _budgets: dict[str, dict[str, Message]] = field(default_factory=lambda: defaultdict(dict))
     _ended: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -49,10 +50,12 @@ class Picture:
                 return
             host = self._hosts.setdefault(name, KnownHost(beat, at))
             host.beat, host.seen_at = beat, at
-        elif record := shapes.record(value):
-            self._records[name][key] = record
+            return
+        held = self._budgets[name] if kind == "budget" else self._records[name]
+        if record := shapes.budget(value) if kind == "budget" else shapes.record(value):
+            held[key] = record
         else:
-            self._records[name].pop(key, None)
+            held.pop(key, None)
 
     def update(self, key: str, value: bytes, at: float) -> Iterator[Message]:
         """Store an entry, and tell what it changes."""
@@ -81,12 +84,14 @@ class Picture:
             else:  # the server expires keys without a word
                 del self._hosts[name]
                 self._records.pop(name, None)
+                self._budgets.pop(name, None)
                 self.told_lost.discard(name)
 
     def status(self, wanted: Filter) -> Message:
         hosts, sessions, runs, problems = [], [], [], []
         models: list[Message] = []
         quota: list[Message] = []
+        budgets: list[Message] = []
         for name, host in sorted(self._hosts.items()):
             beat, records = host.beat, self._records[name].values()
             sessions += [host.own(r) for r in records if "session" in r and wanted.covers(r)]
@@ -94,6 +99,7 @@ class Picture:
             runs += [host.own(r) for r in of_runs if wanted._replace(session=None).covers(r)]
             models += map(host.own, beat.models)
             quota += map(host.own, shapes.quota(beat.quota))
+            budgets += map(host.own, self._budgets_of(name, wanted.session))
             seen_at = to_text(host.seen_at)
             hosts.append(host.own({"reason": host.lost, "seen_at": seen_at, "health": beat.health}))
             if host.lost:
@@ -111,8 +117,21 @@ class Picture:
             "models": models,
             "runs": runs,
             "quota": quota,
+            "budgets": budgets,
             "health": {"ok": not problems, "problems": problems},
         }
+
+    def _budgets_of(self, name: str, session: str | None) -> list[Message]:
+        """Return a host's budgets. For a session there: its own, and those of the periods."""
+        budgets = sorted(
+            self._budgets[name].values(), key=lambda x: (x["session"] or "", x["name"])
+        )
+        if session is None:
+            return budgets
+        found = (x for x in self._records[name].values() if x.get("session") == session)
+        if (record := next(found, None)) is None:
+            return []
+        return [x for x in budgets if x["session"] in (None, record["parent"] or session)]
 
     def _judge(self, name: str, now: float) -> Iterator[Message]:
         host = self._hosts[name]

@@ -23,6 +23,7 @@ from hydrad.protocol import Message
 from hydrad.protocol.events import SHAPES
 from hydrad.protocol.records import (
     RUN_DEFAULTS,
+    BudgetRecord,
     Counters,
     ModeName,
     QuotaRecord,
@@ -73,7 +74,7 @@ def _lenient(shape: Any) -> Any:
     return str if get_origin(shape) is Literal and shape != ModeName else shape
 
 
-_SESSION, _RUN = _lenient(SessionRecord), _lenient(RunRecord)
+_SESSION, _RUN, _BUDGET = map(_lenient, (SessionRecord, RunRecord, BudgetRecord))
 _EVENTS = {kind: _lenient(shape) for kind, shape in SHAPES.items()}
 
 
@@ -87,6 +88,16 @@ def record(data: bytes) -> Message | None:
     if "session" not in message:
         return RUN_DEFAULTS | message
     return _ACTIVITY | message | {"mode_risk": mode_risk(message)}
+
+
+def budget(data: bytes) -> Message | None:
+    """None for a deleted key, and for what is no budget."""
+    try:
+        message = msgspec.json.decode(data, type=Message)
+        msgspec.convert(message, _BUDGET)
+    except ValueError:
+        return None
+    return message
 
 
 def quota(records: list[Message]) -> list[Message]:

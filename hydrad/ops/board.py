@@ -12,6 +12,7 @@ from hydrad.protocol.events import HOST_TYPES, RUN_TYPES
 from hydrad.protocol.records import NEEDS_A_PERSON, RUN_DEFAULTS
 
 Key = tuple[str | None, str | None]  # the host, and a session or run
+BudgetKey = tuple[str | None, str, str | None]  # the host, the name and the session
 
 URGENCY = {mode: rank for rank, mode in enumerate(MODE_COLOURS)}
 
@@ -49,9 +50,10 @@ class Board:
         self.recent: deque[Record] = deque(maxlen=RECENT_EVENTS)
         self.problems: list[str] = []
         self.quota: list[Record] = []
+        self.budgets: dict[BudgetKey, Record] = {}
         self.spend: SpendReport | None = None  # of the last 30 days, by day
         self.connected = self.answering = False
-        self.hosts_changed = threading.Event()
+        self.poll_is_due = threading.Event()
         self._status: Record = {}
         self._inbox: queue.Queue[Record | Exception] = queue.Queue(BACKLOG)
         self.listen(subscription)
@@ -92,11 +94,12 @@ class Board:
             case "poll":  # what changes without an event
                 self.problems, self.answering = message["health"]["problems"], True
                 self.quota = message.get("quota", [])
+                self.budgets = _budgets_by_key(message.get("budgets", ()))
                 polled = _by_key(message["runs"])
                 self.runs = {name: polled.get(name, run) for name, run in self.runs.items()}
             case kind:
-                if kind in HOST_TYPES:
-                    self.hosts_changed.set()
+                if kind in HOST_TYPES or kind == "quota":
+                    self.poll_is_due.set()
                 if kind != "observation":
                     self.recent.append(message)
                 if not self._is_in_status(message):
@@ -107,6 +110,7 @@ class Board:
         self.runs = _by_key(status["runs"])
         self.problems, self._status = status["health"]["problems"], status
         self.quota = status.get("quota", [])
+        self.budgets = _budgets_by_key(status.get("budgets", ()))
         self.connected = self.answering = True
 
     def _is_in_status(self, event: Record) -> bool:
@@ -122,6 +126,8 @@ class Board:
                 self.sessions[key(event, "session")] = event
             case "run_ended":
                 self.runs.pop(key(event, "run"), None)
+            case "budget" if "run" not in event:
+                self.budgets |= _budgets_by_key([event])
             case kind if kind in RUN_TYPES:
                 self.runs |= _by_key([event])
 
@@ -129,3 +135,7 @@ class Board:
 def _by_key(runs: Iterable[Record]) -> dict[Key, Record]:
     """Their daemon may be of an earlier release."""
     return {key(run, "run"): {**RUN_DEFAULTS, **run} for run in runs}
+
+
+def _budgets_by_key(budgets: Iterable[Record]) -> dict[BudgetKey, Record]:
+    return {(x.get("host"), x["name"], x["session"]): x for x in budgets}

@@ -2,12 +2,15 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hydrad import hook
 from hydrad.agents import configuration, user_registry
+from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.installing import RUN_INSTALL, Finding
+from hydrad.budget.standing import StandingBudget
 from hydrad.client import Client, DaemonUnavailable
 from hydrad.config import paths
 from hydrad.config.settings import Settings
@@ -15,7 +18,7 @@ from hydrad.errors import HydradError
 from hydrad.ops import service
 from hydrad.ops.clients import present
 from hydrad.protocol import PROTOCOL
-from hydrad.protocol.records import Status, is_measured
+from hydrad.protocol.records import SessionRecord, Status, is_measured
 from hydrad.sources import watched
 from hydrad.system.files import as_text
 from hydrad.windows.registry import packaged_registry, read_registry
@@ -28,6 +31,11 @@ _NOTHING_TO_DO = "daemon", "check `hydrad status`; what was lost cannot be had b
 _FIXES = {
     "format_changed": ("transcripts", "use the tested release, as these figures may be too low"),
     "old_client": ("transcripts", "update that client; docs/agents.md names the oldest releases"),
+    "unheld": (
+        "budgets",
+        f"end its turn by hand; {RUN_INSTALL}, mend any problem with `hooks` below, and restart "
+        "that client, which reads its hooks only as it starts",
+    ),
     **dict.fromkeys(("log_gap", "log_unreadable", "store_lost", "entry_lost"), _NOTHING_TO_DO),
 }
 
@@ -52,8 +60,12 @@ def examine() -> Iterator[Finding]:
     folders = list(roots)
     yield from (_root(folder, status) for folder in folders)
     yield _inotify(watched(roots), status)
-    yield from _hooks()
+    budgets = _budgets_in_force()
+    for agent, version in present().items():
+        yield from (hooks := list(_hooks(agent, version)))
+        yield from _holding(agent, hooks, budgets)
     if status:
+        yield from _unmeasured(status, budgets)
         yield from _windows(status)
         yield from _transcripts(status)
 
@@ -148,24 +160,64 @@ def _inotify(roots: list[str], status: Status | None) -> Finding:
     return Finding("ok", "inotify", text)
 
 
-def _hooks() -> Iterator[Finding]:
-    for agent, version in present().items():
-        try:
-            yield from agent.installer(agent.home).examine(version) if agent.installer else ()
-        except HydradError as error:
-            yield Finding("problem", "hooks", str(error), f"then {RUN_INSTALL}")
-        if agent.launcher and (complaint := agent.launcher.floor.complaint(version)):
-            yield Finding("note", "runs", f"`hydrad run` cannot govern it: {complaint}")
+def _hooks(agent: Agent, version: str) -> Iterator[Finding]:
+    try:
+        yield from agent.installer(agent.home).examine(version) if agent.installer else ()
+    except HydradError as error:
+        yield Finding("problem", "hooks", str(error), f"then {RUN_INSTALL}")
+    if agent.launcher and (complaint := agent.launcher.floor.complaint(version)):
+        yield Finding("note", "runs", f"`hydrad run` cannot govern it: {complaint}")
+
+
+def _budgets_in_force() -> Sequence[StandingBudget]:
+    """Return the budgets that stop an agent: the file's, or the last good ones if it is refused."""
+    for file in paths.settings_file(), paths.state_dir() / hook.BUDGETS_FILE:
+        with suppress(HydradError):
+            return [x for x in configuration.read_settings(file).budgets if x.action == "stop"]
+    return []
+
+
+def _holding(
+    agent: Agent, hooks: Sequence[Finding], budgets: Sequence[StandingBudget]
+) -> Iterator[Finding]:
+    """Tell whether the budgets that cover an agent can stop it, from the checks of its hooks."""
+    if not (names := ", ".join(x.name for x in budgets if x.agent in (None, agent.name))):
+        return
+    if fault := next((finding for finding in hooks if finding.verdict == "problem"), None):
+        text = f"{agent.title} is counted, but cannot be held to {names}: {fault.text}"
+        yield Finding("problem", "budgets", text, fault.fix)
+    elif any(finding.verdict == "ok" for finding in hooks):
+        yield Finding("ok", "budgets", f"{agent.title} is held to {names}")
+
+
+def _unmeasured(status: Status, budgets: Sequence[StandingBudget]) -> Iterator[Finding]:
+    """Name each agent and model for which a `stop_at` does nothing, as the window is a guess."""
+    found = {
+        (budget.name, session["agent"], session["model"]): None
+        for budget in budgets
+        for session in _with_assumed_windows(status)
+        if budget.stop_at and not session["parent"]
+        if budget.covers(session["agent"], session.get("project"))
+    }
+    for name, agent, model in found:
+        text = f"the `stop_at` of {name} cannot hold {agent} on {model}, whose window is assumed"
+        yield Finding("problem", "budgets", text, _how_to_state_window(model))
+
+
+def _with_assumed_windows(status: Status) -> list[SessionRecord]:
+    return [x for x in status["sessions"] if is_measured(x) and x["window_source"] == "assumed"]
+
+
+def _how_to_state_window(model: str | None) -> str:
+    entry = f"{{id: {model or 'MODEL'}, context_window: TOKENS}}"
+    return f"add `{entry}` to the `models:` list in {paths.settings_file()}"
 
 
 def _windows(status: Status) -> Iterator[Finding]:
-    measured = filter(is_measured, status["sessions"])
-    assumed = {s["model"]: s for s in measured if s["window_source"] == "assumed"}
+    assumed = {session["model"]: session for session in _with_assumed_windows(status)}
     for model, session in assumed.items():
         text = f"{session['window']:,} tokens is only assumed for {model or session['session']}"
-        entry = f"{{id: {model or 'MODEL'}, context_window: TOKENS}}"
-        fix = f"add `{entry}` to the `models:` list in {paths.settings_file()}"
-        yield Finding("problem", "windows", text, fix)
+        yield Finding("problem", "windows", text, _how_to_state_window(model))
     if not assumed:
         yield Finding("ok", "windows", "none is assumed")
 

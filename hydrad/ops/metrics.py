@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, disable_created_metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from hydrad.budget.gauges import STATES, gauges, urgency
 from hydrad.budget.limits import LIMITS
 from hydrad.budget.words import shares
 from hydrad.client import Client
@@ -69,6 +70,8 @@ class Exporter(Collector):
         self._compactions = self._counter("compactions", "Compactions.")
         self._activities = self._counter("activity_changes", "Changes of activity.", "to")
         self._ends = self._counter("sessions_ended", "Sessions that have ended.", "reason")
+        self._budgets = self._counter("budget_changes", "Changes of a standing budget.", "to")
+        self._quotas = self._counter("quota_changes", "Changes of a usage limit's state.", "to")
         # A series that appears at 1 shows no increase.
         for labels in product(URGENCY, get_args(Reason)):
             self._transitions.labels(*labels)
@@ -76,8 +79,10 @@ class Exporter(Collector):
             self._activities.labels(name)
         for reason in get_args(EndReason):
             self._ends.labels(reason)
-        for limit in LIMITS:
-            self._exceeded.labels(limit.name)
+        for name in *(limit.name for limit in LIMITS), "budget":
+            self._exceeded.labels(name)
+        for counter, state in product((self._budgets, self._quotas), STATES):
+            counter.labels(state)
 
     def listen(self, host: str, port: int) -> int:
         """Serve from a thread. Returns the port, which the system picks for 0."""
@@ -100,6 +105,10 @@ class Exporter(Collector):
                 self._ends.labels(event["reason"]).inc()
             elif event["type"] == "compacted":
                 self._compactions.inc()
+            elif event["type"] == "budget" and "run" not in event:
+                self._budgets.labels(event["to"]).inc()
+            elif event["type"] == "quota":
+                self._quotas.labels(event["to"]).inc()
 
     def collect(self) -> Iterator[Metric]:
         try:
@@ -112,6 +121,7 @@ class Exporter(Collector):
             yield from _sessions(status["sessions"], self._most)
             yield from _activities(status["sessions"], self._most)
             yield from _quota(status.get("quota", []))
+            yield from _budgets(status.get("budgets", []), self._most)
             yield from _runs(status["runs"], self._most)
             yield from _spend(self._history(), self._most)
 
@@ -183,6 +193,32 @@ def _quota(windows: Sequence[Record]) -> Iterator[Metric]:
     yield _gauge("quota_used_ratio", "The share of a usage limit that is gone.", labels, used)
     resets = ((names, to_seconds(window["resets_at"] or "")) for names, window in rows)
     yield _gauge("quota_reset_timestamp_seconds", "When it resets.", labels, resets)
+    ends = ((names, to_seconds(window.get("runs_out_at") or "")) for names, window in rows)
+    help = "When it will be used up at its pace so far, if that is before it resets."
+    yield _gauge("quota_runs_out_timestamp_seconds", help, labels, ends)
+
+
+def _budgets(budgets: Sequence[Record], most: int) -> Iterator[Metric]:
+    """Give a series to each budget of a period, and to the fullest `most` of the sessions'."""
+    of_sessions = sorted((x for x in budgets if x["session"]), key=urgency, reverse=True)
+    shown = [*(x for x in budgets if not x["session"]), *of_sessions[:most]]
+    labels = "budget", "per", "session", "action"
+    rows = [([x["name"], x["per"], x["session"] or "", x["action"]], x) for x in shown]
+    states = ((names, STATES.index(x["state"])) for names, x in rows)
+    yield _gauge("budget_state", "0 is ok, 1 is warning and 2 is spent.", labels, states)
+    resets = ((names, to_seconds(x["resets_at"] or "")) for names, x in rows)
+    yield _gauge("budget_reset_timestamp_seconds", "When a budget renews.", labels, resets)
+
+    by_limit = *labels, "limit"
+    used = (
+        ([*names, limit.name], x["counters"].get(limit.counter))
+        for names, x in rows
+        for limit in LIMITS
+        if limit.field in x["limits"]
+    )
+    yield _gauge("budget_spent", "What a budget has spent, in the limit's unit.", by_limit, used)
+    ratios = (([*names, gauge.limit], gauge.share) for names, x in rows for gauge in gauges(x))
+    yield _gauge("budget_spent_ratio", "The share of a limit that is spent.", by_limit, ratios)
 
 
 def _labels(record: Record) -> list[str]:

@@ -129,15 +129,21 @@ def activity(record: Record, now: float) -> str:
 
 def quota(record: Record, others: Iterable[Record], now: float) -> str:
     """Describe a quota. Its account is named only if `others` has another of the same agent."""
-    resets_at = to_seconds(record["resets_at"] or "")
-    reset = f", resets in {duration(max(resets_at - now, 0))}" if resets_at else ""
-    if runs_out_at := to_seconds(record.get("runs_out_at") or ""):
-        is_ahead = runs_out_at > now and record["used_pct"] < 100
-        reset = (f", runs out in {duration(runs_out_at - now)}" if is_ahead else "") + reset
     agent = record["agent"]
     if any(x["agent"] == agent and x.get("account") != record.get("account") for x in others):
         agent += f" ({record.get('account')})"
-    return printable(f"{agent} {record['window']} {record['used_pct']:.0f}%{reset}")
+    return f"{printable(agent)} {quota_window(record, now)}"
+
+
+def quota_window(record: Record, now: float) -> str:
+    """Describe a quota without its owner, as in "five_hour 85%, runs out in 20m, resets in 2h"."""
+    parts = [printable(f"{record['window']} {record['used_pct']:.0f}%")]
+    runs_out_at = to_seconds(record.get("runs_out_at") or "") or 0
+    if runs_out_at > now and record["used_pct"] < 100:
+        parts.append(f"runs out in {duration(runs_out_at - now)}")
+    if resets_at := to_seconds(record.get("resets_at") or ""):
+        parts.append(f"resets in {duration(max(resets_at - now, 0))}")
+    return ", ".join(parts)
 
 
 def project(record: Record) -> str:

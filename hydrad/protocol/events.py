@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, get_args
 from hydrad.protocol import Message
 from hydrad.protocol.records import (
     ActivityName,
+    BudgetRecord,
     BudgetStateName,
     LimitName,
     ModeName,
@@ -177,8 +178,10 @@ EVENT_TYPES = LOGGED_TYPES | {"observation"}
 
 
 def record_in(event: Mapping[str, Any]) -> Message:
-    """The session or run record that an event of a known type carries, with any newer fields."""
-    record = SessionRecord if "session" in event else RunRecord
+    """The session, run or budget that an event of a known type carries, with any newer fields."""
+    record: type = SessionRecord if "session" in event else RunRecord
+    if event["type"] == "budget":
+        record = BudgetRecord
     own = SHAPES[event["type"]].__annotations__.keys() - record.__annotations__.keys()
     return {name: value for name, value in event.items() if name not in own}
 

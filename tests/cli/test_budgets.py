@@ -2,14 +2,18 @@
 
 import json
 import re
+import time
 
 import click
 import pytest
 
 from hydrad.budget.standing import StandingBudget, record_of
 from hydrad.cli.render import budgets as render
-from tests.rig.home import put
+from hydrad.cli.render.events import event_line
+from tests.rig.activity import usage_limit
+from tests.rig.home import eventually, put
 from tests.rig.hooks import payload
+from tests.rig.terminal import Terminal
 from tests.rig.transcripts import append, call, prompt, tool_use
 
 MAIN = "0b6fa83a-7c1e-4b52-9d0a-3f6e8a1b2c4d"
@@ -96,3 +100,86 @@ def test_the_table_fits_80_columns_and_a_name_stays_text():
     assert max(map(len, plain)) <= 80
     assert re.search(r"0b6fa83a .* 91% +\$11,000.00 of \$12,000.00 +warning", plain[1])
     assert len(plain) == 5
+
+
+@pytest.fixture
+def budgeted(home):
+    put(home.settings, SETTINGS)
+    home.serve()
+    return home
+
+
+def test_watch_shows_standing_budgets_and_those_of_runs(budgeted):
+    spend(budgeted, 6)
+    listed(budgeted)
+    budgeted.client.run_start(name="port", max_steps=10)
+    budgeted.client.run_charge("port", steps=9)
+    lines = [click.unstyle(event_line(event))[10:] for event in budgeted.events("budget")]
+    assert lines == [
+        "budget runaway of 0b6fa83a  $6.00 of $5.00  ok → spent",
+        "port  9 of 10 steps  ok → warning",
+    ]
+
+
+def test_watch_shows_a_quota_with_its_pace():
+    times = {"time": "2030-01-01T10:00:00Z", "runs_out_at": "2030-01-01T10:20:00Z"}
+    quota = {"agent": "codex", "window": "five_hour", "used_pct": 85, "resets_at": None}
+    line = event_line({"type": "quota", "from": "ok", "to": "warning", **times, **quota})
+    assert "quota  codex five_hour 85%, runs out in 20m  ok → warning" in click.unstyle(line)
+
+
+def test_wait_returns_for_a_budget_or_a_quota(budgeted):
+    def wait(*options):
+        return budgeted.run("hydrad", "wait", "--timeout", 0, *options)
+
+    path = spend(budgeted, 4.5)
+    listed(budgeted)
+    assert "runaway (0b6fa83a): $4.50 of $5.00" in wait("--budget", "warning").stdout
+    assert wait("--budget", "spent", "--quota", "warning").returncode == 124
+    waiting = budgeted.spawn("hydrad", "wait", "--budget", "spent")
+    eventually(lambda: budgeted.health()["subscribers"])
+    append(path, usage_limit(4 * 10**9))
+    spend(budgeted, 1)
+    assert waiting.wait(15) == 0
+    assert "five_hour 100%" in wait("--quota", "spent").stdout
+
+
+def test_the_status_line_has_the_nearest_budget_and_a_quota_that_matters(budgeted):
+    def line(used_pct):
+        limits = {"five_hour": {"used_percentage": used_pct, "resets_at": time.time() + 60}}
+        told = {"session_id": MAIN, "transcript_path": str(path), "rate_limits": limits}
+        return budgeted.hook(told, "statusline")
+
+    path = spend(budgeted, 1)
+    assert line(10).endswith("$1.00 · runaway 20%\n")
+    spend(budgeted, 7.5, "other")
+    listed(budgeted)
+    assert "$1.00 · daily 85% · five_hour 90%" in line(90)
+
+
+def test_runs_shows_which_budget_stopped_one(budgeted):
+    budgeted.client.run_start(name="port", max_cost=100)
+    budgeted.client.record("s", "m", 1, run="port", spend={"input": 10, "usd": 6})
+    budgeted.client.run_end("port")
+    assert re.search(r"port +spent: budget", budgeted.run("hydrad", "runs").stdout)
+    assert "spent: the budget runaway is spent" in budgeted.run("hydrad", "runs", "port").stdout
+
+
+def test_top_extends_the_nearest_budget_and_stops_a_turn(budgeted):
+    spend(budgeted, 2.5, "other")
+    path = append(spend(budgeted, 6), prompt(), call(900, content=tool_use("t")))
+    step = payload(budgeted, "PostToolBatch", session_id=MAIN, transcript_path=str(path))
+    with Terminal(budgeted, "hydrad", "top") as terminal:
+        terminal.shows("1 needs you", "daily 85% █████████░ $8.50 of $10.00", "runaway spent")
+        terminal.press("e")
+        terminal.shows("--budget runaway --max-cost")
+        terminal.press("5", "Enter")
+        terminal.shows("runaway 60%", "nobody needs you")
+        terminal.press("b")
+        terminal.shows("RENEWS", "$2.50 of $5.00")
+        assert "continue" not in budgeted.hook(step)
+        terminal.press("s")
+        terminal.shows("End the turn of project (0b6fa83a)?")
+        terminal.press("y")
+        terminal.shows("stops at its next hook")
+    assert "stopped on request" in budgeted.hook(step)

@@ -1,6 +1,7 @@
 """The fleet as its viewers see it."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from tests.daemon.test_recovery import log_an_unknown_event
 from tests.rig import nats
 from tests.rig.activity import step, usage_limit
 from tests.rig.commands import Running
-from tests.rig.home import eventually
+from tests.rig.home import eventually, put
 from tests.rig.transcripts import append, call
 
 server, fleet, listen = nats.server, nats.fleet, nats.listen
@@ -307,3 +308,30 @@ def test_activity_and_quota_reach_the_fleet(home, server, fleet, listen):
     assert (record["activity"], record["resets_at"]) == ("limited", quota["resets_at"])
     eventually(lambda: seen.of(to="limited"))
     assert nats.as_logged(seen.of(host="a")) == host.events("activity")
+
+
+def test_budgets_and_their_events_reach_the_fleet_under_any_name(home, server, fleet, listen):
+    seen, host, name = listen(), fleet.host("a", server.url), "* >.é"
+    day = {"name": name, "per": "day", "max_cost": 10}
+    put(host.settings, {"budgets": [day, {"name": "each", "per": "session", "max_cost": 20}]})
+    eventually(lambda: host.client.status()["budgets"])
+    host.client.record("s", "m", 1, spend={"input": 10, "usd": 9})
+    eventually(lambda: seen.of(type="budget", host="a", name=name, to="warning"))
+    assert server.client.status()["budgets"][0]["state"] == "warning"
+    own = [budget | {"host": "a", "lost": False} for budget in host.client.status()["budgets"]]
+    eventually(lambda: server.client.status("s")["budgets"] == own)
+    assert server.client.status("other")["budgets"] == []
+    shown = home.run("hydrad", "budgets", "--nats", server.url).stdout
+    assert re.search(rf"a +{re.escape(name)} +today .* 90%", shown)
+    waited = home.run("hydrad", "wait", "--budget", "warning", "--nats", server.url).stdout
+    assert waited == f"{name} (today): $9.00 of $10.00 on a\n"
+    put(host.settings, "{}")
+    eventually(lambda: server.client.status()["budgets"] == [])
+
+
+def test_a_host_with_no_budgets_or_a_broken_one_is_shown():
+    picture = Picture()
+    picture.store("host.a", BEAT, 0)
+    picture.store("budget.a.daily", b'{"name":"daily","limits":7}', 0)
+    status = picture.status(Filter())
+    assert (len(status["hosts"]), status["budgets"], status["runs"]) == (1, [], [])

@@ -105,3 +105,27 @@ def test_format_drift_does_not_look_like_calm(healthy):
     [(subject, text)] = problems(healthy).items()
     assert subject == "transcripts"
     assert f"no usage that hydrad can read, such as {path}" in text
+
+
+def test_an_agent_that_a_budget_cannot_hold_is_named_until_it_has_hooks(daemon):
+    put(daemon.settings, "budgets: [{name: daily, per: day, max_cost: 5}]")
+    (daemon.path / ".codex").mkdir()
+    assert "Codex is counted, but cannot be held to daily" in daemon.run("hydrad", "doctor").stdout
+    daemon.run("hydrad", "install", "--no-service")
+    assert "Claude Code is held to daily" in daemon.run("hydrad", "doctor").stdout
+    assert "cannot be held to daily: Codex does not yet run" in problems(daemon)["budgets"]
+    put(daemon.settings, "budgets: [{name: daily, per: day, max_cost: 5, agent: claude-code}]")
+    assert "budgets" not in problems(daemon)
+
+
+def test_a_stop_at_on_an_assumed_window_and_spend_with_no_hooks(healthy):
+    full = "{name: full, per: session, stop_at: emergency}"
+    put(healthy.settings, f"budgets: [{full}]")
+    path = append(healthy.projects / "p/s.jsonl", call(9000, "made-up"))
+    healthy.session("s")
+    assert "full cannot hold claude-code on made-up" in problems(healthy)["budgets"]
+    put(healthy.settings, "budgets: [{name: tiny, per: day, max_tokens: 100}]")
+    assert "tiny" in healthy.run("hydrad", "budgets").stdout
+    append(path, call(9100, "made-up"))
+    healthy.session("s")
+    assert "it calls no hooks; end its turn by hand" in problems(healthy)["budgets"]

@@ -118,6 +118,11 @@ def test_each_alert_fires_when_it_should(home):
         'hydrad_session_activity{activity="working"}': "1x10",
         'hydrad_sessions_ended_total{reason="died"}': "0 0 1x8",
         "hydrad_quota_used_ratio": "0.95x10",
+        "hydrad_quota_runs_out_timestamp_seconds": "1500x10",
+        'hydrad_quota_runs_out_timestamp_seconds{window="seven_day"}': "90000x10",
+        'hydrad_budget_state{budget="calm"}': "0x10",
+        'hydrad_budget_state{budget="near"}': "1x10",
+        'hydrad_budget_state{budget="over"}': "2x10",
     }
     alerts = [rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]]
     check = {
@@ -166,3 +171,22 @@ def test_all_spend_has_series_by_agent_and_project(daemon):
     assert exporter.values("spent_dollars", project=odd.replace("\n", "\\n")) == [4]
     assert exporter.values("responses", agent="external", project="other") == [2]
     assert exporter.values("unpriced_tokens", agent="claude-code") == [20_020]
+
+
+def test_standing_budgets_have_series_under_any_name(home):
+    name = 'a"} 1 \\'
+    day = {"name": name, "per": "day", "max_cost": 10}
+    put(home.settings, {"budgets": [day, {"name": "each", "per": "session", "max_cost": 4}]})
+    home.serve()
+    exporter = Exporter(home, "--max-sessions", "1")
+    eventually(lambda: exporter.values("subscribers") == [1])
+    for session, usd in ("cheap", 3), ("dear", 5):
+        home.client.record(session, "m", 1, spend={"input": 10, "usd": usd})
+    eventually(lambda: exporter.values("budget_changes_total") == [0, 1, 1])
+    assert exporter.values("budget_state") == [1, 2]
+    assert exporter.values("budget_spent", budget=name, limit="cost") == [8]
+    assert exporter.values("budget_spent_ratio", budget="each", session="dear") == [1.25]
+    [renews] = exporter.values("budget_reset_timestamp_seconds")
+    assert 0 < renews - time.time() <= 25 * 3600
+    done = home.run(program("promtool"), "check", "metrics", input=exporter.text())
+    assert done.returncode == 0, done.stderr

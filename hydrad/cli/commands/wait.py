@@ -2,12 +2,15 @@
 
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from typing import NoReturn
 
 import click
 
+from hydrad.budget.gauges import STATES, quota_state
 from hydrad.cli.options import DURATION, MODES, activity_option, json_option
+from hydrad.cli.render.budgets import summary
 from hydrad.cli.render.events import tell, tell_of_hosts
 from hydrad.cli.target import full_id, source_option
 from hydrad.client import Client
@@ -19,10 +22,14 @@ from hydrad.protocol.events import HOST_TYPES
 ENDED, TIMED_OUT = 3, 124
 FIRST_LOOK = 1.0  # the least time that the present state gets to arrive, also with a timeout of 0
 
+_STATE = click.Choice(STATES[1:], case_sensitive=False)
+
 
 @click.command()
 @click.option("--mode", type=MODES, help="This mode or a more urgent one.")
 @activity_option("Any of these activities; with --mode, whichever comes first.")
+@click.option("--budget", type=_STATE, help="A standing budget in this state, or a worse one.")
+@click.option("--quota", type=_STATE, help="A usage limit in this state, or a worse one.")
 @click.option("--session", metavar="ID", help="Only this session, not its subagents.")
 @click.option("--timeout", type=DURATION, help="Give up after this long, with status 124.")
 @json_option
@@ -31,11 +38,15 @@ def wait(
     client: Client,
     mode: str | None,
     activities: frozenset[str],
+    budget: str | None,
+    quota: str | None,
     session: str | None,
     timeout: float | None,
     as_json: bool,
 ) -> None:
     """Exit 0 once a session is at a mode or in an activity, and print that session.
+
+    With --budget or --quota it waits for that instead, and prints it.
 
     Exits 3 if the session that --session names has ended first.
 
@@ -43,26 +54,79 @@ def wait(
     Examples:
       hydrad wait --mode critical --timeout 2h && notify-send "Context is nearly full"
       hydrad wait --activity ready,waiting --session 0b6fa83a
+      hydrad wait --budget warning --quota warning
     """
-    if not (mode or activities):
-        raise click.UsageError("say what to wait for, with --mode or --activity")
+    if not (mode or activities or budget or quota):
+        raise click.UsageError("say what to wait for: --mode, --activity, --budget or --quota")
+    if (budget or quota) and (mode or activities or session):
+        raise click.UsageError(
+            "--budget and --quota do not go with --mode, --activity or --session"
+        )
     if timeout is not None and timeout < LONGEST_WAIT:  # it covers a daemon that hangs, too
         signal.signal(signal.SIGALRM, lambda number, frame: sys.exit(TIMED_OUT))
         signal.setitimer(signal.ITIMER_REAL, max(timeout, FIRST_LOOK * (5 if client.nats else 1)))
-    enough = MODES.choices[MODES.choices.index(mode) :] if mode else ()
     try:
-        for record in _records(client, full_id(client, session), timeout):
-            is_reached = record.get("mode") in enough
-            if is_reached or record.get("activity") in activities:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                where = f" on {record['host']}" if "host" in record else ""
-                state = record["mode" if is_reached else "activity"]
-                words = f"{record['session']}{where} is {state} at {display.level(record)}"
-                click.echo(encode(record).rstrip() if as_json else display.printable(words))
-                return
+        if budget or quota:
+            found = _limit_at(client, budget, quota, timeout)
+        else:
+            found = _session_at(client, mode, activities, full_id(client, session), timeout)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    sys.exit(TIMED_OUT)
+    if found is None:
+        sys.exit(TIMED_OUT)
+    record, words = found
+    click.echo(encode(record).rstrip() if as_json else display.printable(words))
+
+
+def _session_at(
+    client: Client,
+    mode: str | None,
+    activities: frozenset[str],
+    session: str | None,
+    timeout: float | None,
+) -> tuple[Record, str] | None:
+    """Return the first session that is at the mode or in an activity, and words for that."""
+    enough = MODES.choices[MODES.choices.index(mode) :] if mode else ()
+    for record in _records(client, session, timeout):
+        is_reached = record.get("mode") in enough
+        if is_reached or record.get("activity") in activities:
+            state, level = record["mode" if is_reached else "activity"], display.level(record)
+            return record, f"{record['session']}{_where(record)} is {state} at {level}"
+    return None
+
+
+def _limit_at(
+    client: Client, budget: str | None, quota: str | None, timeout: float | None
+) -> tuple[Record, str] | None:
+    """Return the first budget or quota that has reached its state, and words for that."""
+    types = ["budget", "quota", *(HOST_TYPES if client.nats else ())]
+    message: Record
+    for message in client.subscribe(types=types, timeout=timeout):
+        tell_of_hosts(message)
+        if message["type"] == "host_back":  # its events are late, so they may no longer be true
+            message = client.status()
+        for record in _present(message, "budget", "budgets"):
+            if budget and "run" not in record and record["state"] in _from(budget):
+                return record, f"{summary(record)}{_where(record)}"
+        for record in _present(message, "quota", "quota"):
+            if quota and record.get("to", quota_state(record)) in _from(quota):
+                return record, f"{display.quota(record, (), time.time())}{_where(record)}"
+    return None
+
+
+def _present(message: Record, kind: str, field: str) -> list[Record]:
+    """Return an event of this kind, or the records in this field of a status, unless stale."""
+    records = message.get(field, ()) if message["type"] == "status" else ()
+    records = [message] if message["type"] == kind else records
+    return [record for record in records if not (record.get("lost") or record.get("late"))]
+
+
+def _from(state: str) -> tuple[str, ...]:
+    return STATES[STATES.index(state) :]
+
+
+def _where(record: Record) -> str:
+    return f" on {record['host']}" if "host" in record else ""
 
 
 def _records(client: Client, session: str | None, timeout: float | None) -> Iterator[Record]:

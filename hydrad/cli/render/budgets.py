@@ -99,7 +99,7 @@ def _state(row: Record) -> str:
 
 
 def _renews(row: Record) -> str:
-    if (resets_at := to_seconds(row["resets_at"] or "")) is None:
+    if (resets_at := to_seconds(row.get("resets_at") or "")) is None:
         return ""
     return f"in {display.duration(max(resets_at - time.time(), 0))}"
 

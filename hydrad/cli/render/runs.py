@@ -56,7 +56,7 @@ def details(run: Record) -> str:
         "Run": f"{run['name']} ({run['run']})" if run["name"] else run["run"],
         "Host": run.get("host"),
         "Part of": run["parent"],
-        "Outcome": ": ".join(filter(None, (_outcome(run), why))),
+        "Outcome": ": ".join(filter(None, (_outcome(run).removesuffix(": budget"), why))),
         "Started": _when(run["started_at"]),
         "Program": run["program"],
         "Folder": run["cwd"],
@@ -95,7 +95,8 @@ def _row(run: Record, indent: str) -> tuple[str, ...]:
 
 def _outcome(run: Record) -> str:
     if run.get("type") == "run_ended":
-        return printable(run.get("outcome") or "ended")
+        cause = ": budget" if run["exceeded"] == "budget" else ""
+        return printable(run.get("outcome") or "ended") + cause
     if _is_unattended(run):
         return printable(run.get("outcome") or "unknown")
     state = "host lost" if run.get("lost") else "ending" if why_over(run) else run["activity"]

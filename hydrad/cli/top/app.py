@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
 import click
 from rich.cells import cell_len
@@ -15,16 +15,14 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
-from hydrad.budget.words import spent
-from hydrad.cli.commands.extend import extend
-from hydrad.cli.top import days, panes
-from hydrad.cli.top.rows import matching, nearest_limit, rows_of
+from hydrad.cli.top import days, panes, steering
+from hydrad.cli.top.rows import Row, matching, rows_of
 from hydrad.cli.top.widgets import Listing, Question, as_text
-from hydrad.client import Client, RunRecord
+from hydrad.client import Client
 from hydrad.errors import HydradError
 from hydrad.ops.board import Board
 from hydrad.protocol import Message
-from hydrad.protocol.display import Record, printable
+from hydrad.protocol.display import printable
 from hydrad.protocol.events import EVENT_TYPES, HOST_TYPES
 from hydrad.system.pacing import Pace
 
@@ -35,7 +33,10 @@ FLEET_POLL_EVERY = 15.0  # a fleet's status reads every host's records
 SPEND_SHARE = 0.02  # of the time, at most, goes to asking for the days' spend
 SESSIONS_A_SECOND = 10_000  # to be put in order; a poll costs ten times as much
 
-_KEYS = "q quit  enter details  d days  / filter  s stop  e extend  ~ estimate  ? assumed"
+_KEYS = "q quit  enter details  b budgets  d days  / filter  s stop  e extend"
+_MARKS = "  ~ estimate  ? assumed"  # shown where there is room
+
+T = TypeVar("T")
 
 
 def show(client: Client) -> None:
@@ -66,11 +67,12 @@ class Top(App[HydradError | None]):
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),  # also under a question
         Binding("enter", "toggle_details"),
-        Binding("d", "toggle_days"),
+        Binding("b", "toggle_pane('budgets')"),
+        Binding("d", "toggle_pane('days')"),
         Binding("slash", "filter"),
         Binding("escape", "clear"),
-        Binding("s", "stop_run"),
-        Binding("e", "extend_run"),
+        Binding("s", "stop"),
+        Binding("e", "extend"),
     ]
 
     def __init__(self, board: Board, client: Client) -> None:
@@ -79,12 +81,13 @@ class Top(App[HydradError | None]):
         self._board, self._client = board, client
         self._header, self._pane, self._listing = Static(id="header"), Static(), Listing()
         self._filter = Input(placeholder="filter", id="filter", compact=True)
-        self._shown: Literal["events", "details", "days"] = "events"  # in the lower pane
+        self._shown: Literal["events", "details", "days", "budgets"] = "events"  # below the rows
+        self._keys = Static(id="keys")
         self._has_news = False
         self._drawn_at, self._needy = 0.0, 0
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._listing, self._pane, self._filter, Static(_KEYS, id="keys"))
+        yield from (self._header, self._listing, self._pane, self._filter, self._keys)
 
     def on_mount(self) -> None:
         for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
@@ -109,8 +112,8 @@ class Top(App[HydradError | None]):
         self._shown = "events" if self._shown == "details" else "details"
         self._listing.action_move(0)
 
-    def action_toggle_days(self) -> None:
-        self._shown = "events" if self._shown == "days" else "days"
+    def action_toggle_pane(self, pane: Literal["days", "budgets"]) -> None:
+        self._shown = "events" if self._shown == pane else pane
         self._draw()
 
     def action_filter(self) -> None:
@@ -123,41 +126,34 @@ class Top(App[HydradError | None]):
         self._listing.focus()
         self._draw()
 
-    def action_stop_run(self) -> None:
-        if run := self._selected_run():
-            question = Question(f"Stop {_called(run)}? Its agents will be ended.  y / n")
-            self._ask(question, lambda _: self._client.run_stop(run["run"]), "is stopped")
+    async def action_stop(self) -> None:
+        await self._offer(steering.to_stop)
 
-    def action_extend_run(self) -> None:
-        def add(typed: str) -> RunRecord:
-            more = extend.make_context("extend", [run["run"], *typed.split()], help_option_names=[])
-            return self._client.run_extend(**more.params)
+    async def action_extend(self) -> None:
+        await self._offer(steering.to_extend)
 
-        if selected := self._selected_run():
-            run, nearest = selected, nearest_limit(selected)
-            text = f"Add to the limits of {_called(run)}? Enter confirms, and Esc does not."
-            self._ask(Question(text, f"{nearest[0].flag} " if nearest else ""), add, "is extended")
+    async def _offer(self, make: Callable[[Client, Row | None], steering.Offer]) -> None:
+        """Ask before the selected row is changed, and tell what came of it."""
+        if self._client.nats:
+            self.notify("Steer an agent on its own machine.", severity="warning")
+            return
+        self._listing.action_move(0)  # from now on the cursor stays with this row
+        if (offer := await self._attempt(make, self._client, self._listing.selected)) is None:
+            return
 
-    def _selected_run(self) -> Record | None:
-        run = row.run if (row := self._listing.selected) else None
-        if run is None or self._client.nats:
-            why = "Steer a run on its own machine." if run else "This session is in no run."
-            self.notify(why, severity="warning")
-            return None
-        return run
-
-    def _ask(self, question: Question, act: Callable[[str], RunRecord], done: str) -> None:
         async def answered(answer: str | None) -> None:
-            if answer is None:
-                return
-            try:
-                run = await asyncio.to_thread(act, answer)
-            except (HydradError, click.UsageError) as error:
-                self.notify(printable(str(error)), severity="error", markup=False)
-            else:
-                self.notify(f"{_called(run)} {done}: {spent(run)}", markup=False)
+            if answer is not None and (outcome := await self._attempt(offer.act, answer)):
+                self.notify(outcome, markup=False)
 
-        self.push_screen(question, answered)
+        self.push_screen(Question(offer.question, offer.typed), answered)
+
+    async def _attempt(self, work: Callable[..., T], *arguments: object) -> T | None:
+        """Call a function that may wait for the daemon. If it fails, show why and return None."""
+        try:
+            return await asyncio.to_thread(work, *arguments)
+        except (HydradError, click.UsageError) as error:
+            self.notify(printable(str(error)), severity="error", markup=False)
+            return None
 
     def _leave(self, number: int) -> None:
         _end_if_hung_up()
@@ -177,7 +173,7 @@ class Top(App[HydradError | None]):
 
     def _put_in_order(self) -> None:
         board, search = self._board, self._filter.value
-        rows = rows_of(board.sessions, board.runs)
+        rows = rows_of(board.sessions, board.runs, board.budgets.values())
         self._needy = sum(row.needs_a_person for row in rows if not row.is_indented)
         if_empty = "Nothing matches." if search else "No live sessions."
         self._listing.show(matching(rows, search), if_empty)
@@ -188,11 +184,14 @@ class Top(App[HydradError | None]):
         board, (width, height), row = self._board, self.size, self._listing.selected
         if self._shown == "days":
             lines = days.chart(board.spend, width, height // 2)
+        elif self._shown == "budgets":
+            lines = panes.budgets(board, width, height // 2)
         elif self._shown == "details" and row:
             lines = panes.details(row, width, height // 2)
         else:
             lines = panes.recent(board, width, height // 4) if height >= 12 else []
         self._header.update(as_text(panes.header(board, self._needy, width)))
+        self._keys.update(_KEYS + _MARKS if len(_KEYS + _MARKS) <= width else _KEYS)
         self._pane.update(as_text(lines))
         self._pane.display = bool(lines)
         self._listing.redraw(is_stale=not (board.connected and board.answering))
@@ -205,17 +204,13 @@ def _end_if_hung_up() -> None:
         os._exit(128 + signal.SIGHUP)
 
 
-def _called(run: Record) -> str:
-    return printable(run["name"] or run["run"])
-
-
 def _polls(client: Client, board: Board) -> Iterator[Message]:
-    """Counters, quota and health change without an event."""
+    """Counters, budgets, quota and health change without an event."""
     while True:
         time.sleep(max(POLL_EVERY, 10 * len(board.sessions) / SESSIONS_A_SECOND))
         if client.nats:
-            board.hosts_changed.wait(FLEET_POLL_EVERY - POLL_EVERY)
-            board.hosts_changed.clear()
+            board.poll_is_due.wait(FLEET_POLL_EVERY - POLL_EVERY)
+            board.poll_is_due.clear()
         try:
             yield {**client.status(), "type": "poll"}
         except HydradError:  # a hung daemon keeps the subscription open

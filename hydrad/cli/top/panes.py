@@ -6,16 +6,17 @@ from collections.abc import Sequence
 
 import click
 
+from hydrad.budget.gauges import gauges, in_short, quota_state
 from hydrad.budget.words import spent
+from hydrad.cli.render import budgets as render
 from hydrad.cli.render.events import event_line
 from hydrad.cli.top import days
 from hydrad.cli.top.rows import Row, lay_out, name_of
 from hydrad.ops.board import Board
 from hydrad.protocol import display
-from hydrad.protocol.display import MODE_COLOURS, Record, printable
+from hydrad.protocol.display import BUDGET_COLOURS, MODE_COLOURS, Record, printable
 
 CHART_HEIGHT = 4
-MUCH_OF_A_QUOTA = 80
 
 
 def header(board: Board, needy: int, width: int) -> list[str]:
@@ -35,12 +36,20 @@ def header(board: Board, needy: int, width: int) -> list[str]:
         if board.quota
         else []
     )
-    return [_fitted(parts, width), *quotas, *_warnings(board)[:2]]
+    return [_fitted(parts, width), *_budgets_line(board, width), *quotas, *_warnings(board)[:2]]
 
 
 def recent(board: Board, width: int, height: int) -> list[str]:
     events = [_event(event, width) for event in reversed(board.recent)][: height - 1]
     return [click.style("RECENT", bold=True), *events] if events else []
+
+
+def budgets(board: Board, width: int, height: int) -> list[str]:
+    """Return the table of `hydrad budgets`, the most urgent first."""
+    if not board.budgets:
+        return [click.style("BUDGETS", bold=True), "None applies now. See `hydrad budgets`."]
+    shown = render.most_urgent_first(board.budgets.values())[:height]
+    return render.table(render.with_folders(shown, board.sessions.values()), width)[:height]
 
 
 def details(row: Row, width: int, height: int) -> list[str]:
@@ -54,6 +63,7 @@ def details(row: Row, width: int, height: int) -> list[str]:
     lines = [click.style(name_of(row), bold=True)]
     lines += _beside(_chart(session, width // 3), facts) if session else []
     lines += [printable(f"{row.run['run']}: {spent(row.run)}")] if row.run else []
+    lines += map(render.summary, row.budgets)
     if (room := height - len(lines) - 1) > 0 and row.subagents:
         lines += lay_out([Row(x, None, (), True) for x in row.subagents[:room]], width)
     return lines[:height]
@@ -78,9 +88,22 @@ def _beside(chart: Sequence[str], facts: Sequence[str]) -> list[str]:
     return [f"{bars}  {printable(fact)}" for bars, fact in zip(chart, [*facts, ""], strict=True)]
 
 
+def _budgets_line(board: Board, width: int) -> list[str]:
+    """Return a line for the budgets of the periods, if there are any. The nearest has a bar."""
+    found = render.most_urgent_first(x for x in board.budgets.values() if not x["session"])
+    parts = []
+    for budget in found:
+        words = in_short(budget)
+        if budget is found[0] and (gauge := next(iter(gauges(budget)), None)):
+            words += f" {display.bar(min(gauge.pct, 100))} {gauge.words}"
+        words += f" on {printable(budget['host'])}" if "host" in budget else ""
+        parts.append(click.style(words, fg=BUDGET_COLOURS.get(budget["state"])))
+    return [_fitted(["budget", *parts], width)] if parts else []
+
+
 def _quota(record: Record, others: list[Record]) -> str:
     words = display.quota(record, others, time.time())
-    return click.style(words, fg="yellow") if record["used_pct"] >= MUCH_OF_A_QUOTA else words
+    return click.style(words, fg="yellow") if quota_state(record) != "ok" else words
 
 
 def _warnings(board: Board) -> list[str]:

@@ -1,16 +1,17 @@
 """Who needs a person, and so the rows of `top` and their order."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from hydrad.budget.gauges import in_short, urgency
 from hydrad.budget.limits import BY_NAME, Limit
 from hydrad.budget.words import running_out
 from hydrad.cli.render import tables
 from hydrad.cli.render.grid import Cell, Column, Concession, Grid
 from hydrad.ops.board import URGENCY, Key, key
 from hydrad.protocol import display
-from hydrad.protocol.display import Record
+from hydrad.protocol.display import BUDGET_COLOURS, Record
 from hydrad.protocol.records import DEEPEST, NEEDS_A_PERSON
 
 NEARLY_SPENT = 0.9
@@ -25,6 +26,7 @@ class Row(NamedTuple):
     run: Record | None
     subagents: Sequence[Record] = ()
     is_indented: bool = False
+    budgets: Sequence[Record] = ()  # those that are per session
 
     @property
     def id(self) -> Key:
@@ -33,11 +35,18 @@ class Row(NamedTuple):
     @property
     def needs_a_person(self) -> bool:
         agents = filter(None, (self.session, *self.subagents))
+        if any(budget["state"] == "spent" for budget in self.budgets):
+            return True
         return any(map(_is_stuck, agents)) or bool(self.run and is_nearly_spent(self.run))
 
 
-def rows_of(sessions: Mapping[Key, Record], runs: Mapping[Key, Record]) -> list[Row]:
+def rows_of(
+    sessions: Mapping[Key, Record], runs: Mapping[Key, Record], budgets: Iterable[Record] = ()
+) -> list[Row]:
     """Those that need a person first, and then the fullest."""
+    own_budgets: dict[Key, list[Record]] = defaultdict(list)
+    for budget in budgets:
+        own_budgets[key(budget, "session")].append(budget)
     subagents: dict[Key, list[Record]] = defaultdict(list)
     mains: list[Record] = []
     idle_runs = dict(runs)
@@ -46,7 +55,11 @@ def rows_of(sessions: Mapping[Key, Record], runs: Mapping[Key, Record]) -> list[
         (mains if main is record else subagents[key(main, "session")]).append(record)
         if record["run"]:
             idle_runs.pop(key(record, "run"), None)
-    rows = [Row(r, runs.get(key(r, "run")), subagents.get(key(r, "session"), ())) for r in mains]
+    rows = [
+        Row(main, runs.get(key(main, "run")), subagents.get(id, ()), False, own_budgets.get(id, ()))
+        for main in mains
+        for id in [key(main, "session")]
+    ]
     rows += (Row(None, run) for run in idle_runs.values())
     ordered: list[Row] = []
     for row in sorted(rows, key=_rank):
@@ -129,15 +142,36 @@ def _cost(record: Record) -> str:
     return display.cost(*(x.get("spend") for x in (row.session, *row.subagents)))
 
 
+def _standing_budget(row: Row) -> Record | None:
+    """Return the session's nearest budget, unless a limit of its run is nearer."""
+    budget = max(row.budgets, key=urgency, default=None)
+    if budget and row.run and budget["state"] != "spent":
+        own = nearest_limit(row.run)
+        if is_nearly_spent(row.run) or (own and own[1] >= urgency(budget)[1]):
+            return None
+    return budget
+
+
 def _budget(record: Record) -> str:
     row: Row = record["row"]
+    if budget := _standing_budget(row):
+        return in_short(budget)
     if (run := row.run) is None or row.is_indented:
         return ""
+    if run["exceeded"] == "budget":
+        return "budget spent"
     if limit := BY_NAME.get(run["exceeded"]):
         return f"{limit.word} spent"
     if run["exceeded"] or run["stopped"]:
         return "stopped"
     return f"{nearest[1]:.0%} {nearest[0].word}" if (nearest := nearest_limit(run)) else ""
+
+
+def _budget_colour(record: Record) -> str | None:
+    row: Row = record["row"]
+    if budget := _standing_budget(row):
+        return None if budget["state"] == "ok" else BUDGET_COLOURS.get(budget["state"])
+    return "red" if row.run and is_nearly_spent(row.run) else None
 
 
 def _of_session(cell: Cell) -> Cell:
@@ -155,7 +189,7 @@ _COLUMNS = dict(
         ("NAME", Column(_name, "name", least=16)),
         *map(_shared, ("ACTIVITY", "CONTEXT", "MODE")),
         ("COST", Column(_cost, "figure")),
-        ("BUDGET", Column(_budget, colour=lambda r: "red" * is_nearly_spent(r["row"].run))),
+        ("BUDGET", Column(_budget, "name", _budget_colour, least=16)),
         *map(_shared, ("RISK", "80% IN", "MODEL", "HISTORY", "SESSION")),
     ]
 )

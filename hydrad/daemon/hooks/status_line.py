@@ -1,6 +1,7 @@
 """A client's status line: what its payload adds to the transcript, and the text to show."""
 
 from hydrad.agents.windows import level_in
+from hydrad.budget.gauges import in_short, quota_state, urgency
 from hydrad.context import mode_for, percentage
 from hydrad.daemon.engine import Engine, Row
 from hydrad.daemon.reading.follower import Follower
@@ -31,15 +32,36 @@ class StatusLine:
             await self._follower.catch_up(tracked, SETTLING_TIME)
         spends = self._spends_of_family(tracked.session)
         self._take_level(tracked, seen, sent_at, sum(x["usd"] for x in spends), clock.now())
+        limits = self._nearest_budget(tracked), self._pressing_quota(tracked, clock.now())
         if tracked.session.used is None:
-            return "context unknown"
+            return " · ".join(filter(None, ("context unknown", *limits)))
         record = tracked.session.record()
         # The user can see the other activities in the client itself.
         stuck = record["activity"] if record["activity"] in ("stalled", "looping") else None
         level = f"{display.level(record)} {record['mode']}"
         return " · ".join(
-            filter(None, (level, display.outlook(record), display.cost(*spends), stuck))
+            filter(None, (level, display.outlook(record), display.cost(*spends), *limits, stuck))
         )
+
+    def _nearest_budget(self, tracked: Tracked) -> str:
+        if not self._engine.budgets:
+            return ""
+        self._engine.pipeline.find_project(tracked.session)
+        self._engine.process(clock.now(), commit="later")
+        records = (standing.record for standing in self._engine.budgets.covering(tracked))
+        return in_short(nearest) if (nearest := max(records, key=urgency, default=None)) else ""
+
+    def _pressing_quota(self, tracked: Tracked, now: Now) -> str:
+        """Describe the account's fullest window, of those that are nearly used up or will be."""
+        pressing = [
+            quota
+            for quota in self._engine.quotas.records(now)
+            if quota["agent"] == tracked.session.agent
+            and (quota_state(quota) != "ok" or quota.get("runs_out_at"))
+            and quota.get("account") == self._engine.streams.account_behind(tracked)
+        ]
+        fullest = max(pressing, key=lambda quota: quota["used_pct"], default=None)
+        return display.quota_window(fullest, now.wall) if fullest else ""
 
     def _take_total(self, tracked: Tracked, seen: Sighting, sent_at: float, now: Now) -> bool:
         """Take the client's running total, if it is new. Returns whether it was taken.
