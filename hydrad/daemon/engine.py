@@ -148,7 +148,8 @@ class Engine:
         if news:
             self.audit.check(news, now)
         self.runs.expire(now)
-        if moves := self.budgets.update(news.read if news else (), now):
+        changed = [*news.read, *(tracked for tracked, _ in news.records)] if news else ()
+        if moves := self.budgets.update(changed, now):
             self.holding.check(moves, now)
 
         # 3. Commit, and only then publish: no subscriber hears of what a crash could undo.

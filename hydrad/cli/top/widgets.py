@@ -1,4 +1,4 @@
-"""The list of rows, and the question that comes before anything is stopped or extended."""
+"""The list of rows, and the question that comes before a run is changed."""
 
 from collections.abc import Iterable
 from typing import ClassVar
@@ -32,7 +32,7 @@ class Listing(Widget, can_focus=True):
         Binding("down,j", "move(1)", show=False),
         Binding("up,k", "move(-1)", show=False),
         Binding("pagedown,space", "turn(1)", show=False),
-        Binding("pageup", "turn(-1)", show=False),
+        Binding("pageup,b", "turn(-1)", show=False),
         Binding("end,G", f"move({_FAR})", show=False),
         Binding("home,g", f"move(-{_FAR})", show=False),
     ]
