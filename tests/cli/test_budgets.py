@@ -175,7 +175,7 @@ def test_top_extends_the_nearest_budget_and_stops_a_turn(budgeted):
         terminal.shows("--budget runaway --max-cost")
         terminal.press("5", "Enter")
         terminal.shows("runaway 60%", "nobody needs you")
-        terminal.press("b")
+        terminal.press("B")
         terminal.shows("RENEWS", "$2.50 of $5.00")
         assert "continue" not in budgeted.hook(step)
         terminal.press("s")

@@ -16,7 +16,7 @@ from hydrad.errors import HydradError
 def top(client: Client) -> None:
     """Show every agent live, and first those that need you.
 
-    Arrows move, Enter shows a session's details, b the budgets, d the last 30 days' spend, and /
+    Arrows move, Enter shows a session's details, B the budgets, d the last 30 days' spend, and /
     filters. s stops a session's run, or else its turn. e extends the limit that it is nearest to.
     q quits. A `~` marks an estimate, and a `?` an assumed window.
 

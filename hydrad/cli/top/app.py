@@ -33,7 +33,7 @@ FLEET_POLL_EVERY = 15.0  # a fleet's status reads every host's records
 SPEND_SHARE = 0.02  # of the time, at most, goes to asking for the days' spend
 SESSIONS_A_SECOND = 10_000  # to be put in order; a poll costs ten times as much
 
-_KEYS = "q quit  enter details  b budgets  d days  / filter  s stop  e extend"
+_KEYS = "q quit  enter details  B budgets  d days  / filter  s stop  e extend"
 _MARKS = "  ~ estimate  ? assumed"  # shown where there is room
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Top(App[HydradError | None]):
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),  # also under a question
         Binding("enter", "toggle_details"),
-        Binding("b", "toggle_pane('budgets')"),
+        Binding("B", "toggle_pane('budgets')"),
         Binding("d", "toggle_pane('days')"),
         Binding("slash", "filter"),
         Binding("escape", "clear"),

@@ -1,4 +1,4 @@
-"""The list of rows, and the question that comes before a run is changed."""
+"""The list of rows, and the question that comes before anything is stopped or extended."""
 
 from collections.abc import Iterable
 from typing import ClassVar
