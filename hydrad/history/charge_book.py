@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hydrad.history.products import Products
+from hydrad.history.refunds import refund_id, refunds_for
 from hydrad.protocol.records import DEEPEST
 from hydrad.sessions.session import Session
 from hydrad.spend.charges import Amount, Charge, repriced
@@ -79,7 +80,7 @@ class ChargeBook:
             read = self._without_lost_subagents(reader, read, totals)
         if (charge := totals.to_record_for(read, recorded)) is None:
             return None
-        self._put(id, payer, recorded, charge)
+        self._put(id, payer, recorded, self._after_refunds(id, payer, charge))
         self._changed.pop(reader.id, None)  # the caller is about to show that one
         return Gain(self._lineage(payer), charge, recorded)
 
@@ -117,14 +118,21 @@ class ChargeBook:
         """Move a recorded charge to the session that `read` names, from a copy of its file."""
         stored = self._store.get(CHARGES, id_for(reader.agent, read.key))
         assert stored
+        payer = self._spender_for(reader, read.session)
+        charge = self._move(stored, payer)
+        if refund := self._store.get(CHARGES, refund_id(stored.id)):
+            refunded = self._move(refund, payer).nanodollars
+            charge = replace(charge, nanodollars=charge.nanodollars + refunded)
+        return Gain(self._lineage(payer), charge)
+
+    def _move(self, stored: StoredCharge, payer: Spender) -> Charge:
         old_payer = self._spender_numbered(stored.spender)
         charge = self._at_current_price(stored, old_payer)
         if totals := self._totals(old_payer):
             totals.add(charge, -1)
             self._changed[old_payer.session] = None
-        payer = self._spender_for(reader, read.session)
         self._put(stored.id, payer, None, charge)
-        return Gain(self._lineage(payer), charge)
+        return charge
 
     def totals_of(self, session: Session) -> Totals | None:
         """Return the sum of a session's charges, or None if it has none."""
@@ -200,6 +208,25 @@ class ChargeBook:
             read, nanodollars=max(read.nanodollars - lost, totals.correction_nanodollars)
         )
 
+    def _after_refunds(self, id: int, payer: Spender, charge: Charge) -> Charge:
+        """Record a negative correction as refunds, and return what is left of it."""
+        if charge.nanodollars >= 0:
+            return charge
+        side_calls = [
+            (stored.id, self._at_current_price(stored, payer), self._refund_of(stored.id, payer))
+            for stored in charges.side_calls_of(self._store, payer.id)
+            if stored.id != id
+        ]
+        left = charge.nanodollars
+        for refund, old, new in refunds_for(charge, side_calls):
+            self._put(refund, payer, old, new)
+            left -= new.nanodollars - (old.nanodollars if old else 0)
+        return replace(charge, nanodollars=left)
+
+    def _refund_of(self, id: int, payer: Spender) -> Charge | None:
+        stored = self._store.get(CHARGES, refund_id(id))
+        return self._charge(stored, payer.session) if stored else None
+
     def _at_current_price(self, stored: StoredCharge, payer: Spender) -> Charge:
         """Return a stored charge, after repricing it if that is still to be done."""
         charge = self._charge(stored, payer.session)
@@ -207,6 +234,10 @@ class ChargeBook:
             return charge
         if (current := repriced(charge, self._products.prices.price_of)) != charge:
             self._put(stored.id, payer, charge, current)
+            if charge.is_side_call and (refund := self._refund_of(stored.id, payer)):
+                # It stays the same share of its estimate.
+                share = refund.nanodollars * current.nanodollars // max(charge.nanodollars, 1)
+                self._put(refund_id(stored.id), payer, refund, replace(refund, nanodollars=share))
         return current
 
     def _put(self, id: int, payer: Spender, old: Charge | None, new: Charge) -> None:

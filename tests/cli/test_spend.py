@@ -18,6 +18,7 @@ from hydrad.store import schema
 from tests.rig.home import eventually, put
 from tests.rig.terminal import Terminal
 from tests.rig.transcripts import SONNET, append, boundary, call, lines
+from tests.sessions.test_side_calls import GUESS, ROW, compacting, response, total
 
 DAY = 86_400
 MILLION = {"input_tokens": 10**6, "cache_read_input_tokens": 0, "output_tokens": 0}
@@ -93,6 +94,22 @@ def test_a_new_price_reprices_the_history_of_a_file_that_is_gone(priced):
     path.unlink()
     put(priced.settings, PRICES.format(2.5))
     assert dollars(rows(priced, "--by", "model"), "model") == [("mine", 2.5)]
+
+
+def test_a_total_below_the_estimates_lowers_them_on_their_own_days(priced):
+    def side_calls():
+        found = rows(priced, "--since", "all", "--by", "day,model")
+        return [row["side_usd"] for row in found]
+
+    days = *compacting(1), *compacting(DAY), response(2 * DAY)
+    path = append(priced.projects / "p/s.jsonl", *days)
+    assert side_calls() == pytest.approx([GUESS, GUESS, 0])
+    append(path, total(3 * ROW + GUESS / 3))
+    assert side_calls() == pytest.approx([GUESS / 3, 0, 0])
+    path.touch()  # so that it is read again
+    assert side_calls() == pytest.approx([GUESS / 3, 0, 0])
+    put(priced.settings, f"models: [{{id: {SONNET}, price: {{input: 0, output: 3}}}}]")
+    assert side_calls() == pytest.approx([4000 * 3e-6 / 3, 0, 0])
 
 
 def test_every_grouping_adds_up_to_the_sessions_spend(daemon):

@@ -25,7 +25,7 @@ class Sums(NamedTuple):
     output: int = 0
     unpriced: int = 0
     nanodollars: int = 0
-    side_nanodollars: int = 0  # below 0 if it has a correction, but not the estimate before that
+    side_nanodollars: int = 0
     guessed_nanodollars: int = 0  # what a budget charges for the unpriced tokens
 
     @property

@@ -1,6 +1,6 @@
 """Every charge, for good. Once a transcript is gone, nothing else has them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
@@ -99,21 +99,30 @@ def totals_of(store: "Store", spender: int) -> Totals | None:
 
 def corrections_of(store: "Store", spender: int) -> Totals:
     """Return the sum of a session's corrections alone, the waiting ones too."""
-    costs = _costs_of(store, spender, "correction")
+    costs = _costs_of(store, spender, "correction").values()
     latest = max((at for at, _ in costs), default=0.0)
     return Totals(correction_nanodollars=sum(cost for _, cost in costs), corrected_at=latest)
 
 
 def cost_of(store: "Store", spender: int, kind: Kind, after: float, until: float) -> int:
     """Return the nanodollars of a session's charges of one kind, the waiting ones too."""
-    return sum(cost for at, cost in _costs_of(store, spender, kind) if after < at <= until)
+    costs = _costs_of(store, spender, kind).values()
+    return sum(cost for at, cost in costs if after < at <= until)
 
 
-def _costs_of(store: "Store", spender: int, kind: Kind) -> Collection[tuple[float, int]]:
+def side_calls_of(store: "Store", spender: int) -> list[StoredCharge]:
+    """Return a session's estimates and corrections that are above 0, the waiting ones too."""
+    costs = _costs_of(store, spender, "estimate") | _costs_of(store, spender, "correction")
+    found = (store.get(CHARGES, id) for id, (_, cost) in costs.items() if cost > 0)
+    return [charge for charge in found if charge]
+
+
+def _costs_of(store: "Store", spender: int, kind: Kind) -> dict[int, tuple[float, int]]:
+    """Return the time and the nanodollars of each charge, by its id."""
     number = KINDS.index(kind)
     costs = {id: (at, cost) for id, at, cost in store.query(_COSTS, [spender, number])}
     waiting = store.waiting_rows(CHARGES, "spender", spender)
-    return (costs | {x.id: (x.at, x.nanodollars) for x in waiting if x.kind == number}).values()
+    return costs | {x.id: (x.at, x.nanodollars) for x in waiting if x.kind == number}
 
 
 def pages(store: "Store", after: Place) -> Iterator[tuple[list[tuple[int, int]], Place]]:
