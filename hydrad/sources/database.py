@@ -70,11 +70,17 @@ class DatabaseSource(OneFileSource[Position]):
     def discover(self, folder: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
         try:
             names = os.listdir(folder)
-        except (OSError, ValueError):
+        except ValueError:
+            return
+        except OSError as error:
+            folders.note_failure(folder, error)
             return
         for name in filter(self._layout.matches, names):
-            with suppress(OSError):
-                yield (path := f"{folder}/{name}"), os.stat(path)
+            path = f"{folder}/{name}"
+            try:
+                yield path, os.stat(path)
+            except OSError as error:
+                folders.note_failure(path, error)
 
     def file_behind(self, root: str, changed: str) -> str | None:
         folder, _, name = (path := changed.removesuffix("-wal")).rpartition("/")

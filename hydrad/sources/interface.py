@@ -16,8 +16,6 @@ from hydrad.system.files import Signature, signature, signature_of
 
 CursorType = TypeVar("CursorType", bound=Struct)
 
-_NUL = 0
-
 
 class Replaced(Exception):
     """The file is no longer the one that the cursor has been through."""
@@ -96,7 +94,7 @@ def parse(reader: Reader, seen: SeenIds, lines: Iterable[bytes], first: int) -> 
     decode, read = reader.decoder.decode, reader.read
     costs_nothing = reader.costs_nothing if reader.spend_only else None
     for number, line in enumerate(lines, first):
-        if costs_nothing and costs_nothing(line) and _NUL not in line:  # see `_salvage`
+        if costs_nothing and costs_nothing(line) and jsonl.is_whole(line):
             continue
         try:
             row = decode(line)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 
 class Folders:
@@ -10,7 +9,12 @@ class Folders:
 
     def __init__(self) -> None:
         self.denied: list[str] = []
+        self.unreadable: dict[str, str] = {}  # those too, and any other path that failed, with why
         self.changed_at: dict[str, float] = {}
+
+    def note_failure(self, path: str, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            self.unreadable[path] = str(error.strerror)
 
 
 def scan(
@@ -31,15 +35,16 @@ def scan(
                     linked.add(target)
                 waiting.append(entry.path)
                 folders.changed_at[entry.path] = entry.stat().st_mtime
-            except OSError:
-                continue
+            except OSError as error:
+                folders.note_failure(entry.path, error)
 
 
 def _entries(folder: str, folders: Folders) -> list[os.DirEntry[str]]:
-    with suppress(OSError):
-        try:
-            with os.scandir(folder) as listing:
-                return list(listing)
-        except PermissionError:
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except OSError as error:
+        folders.note_failure(folder, error)
+        if isinstance(error, PermissionError):
             folders.denied.append(folder)
-    return []
+        return []

@@ -19,6 +19,7 @@ _STRING_OR_LAST_COMMA = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])', r
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 _DEEPEST = 64  # far below anything that a reader looks at
+_skip = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
@@ -43,6 +44,15 @@ def readable(decoder: msgspec.json.Decoder[T], lines: Iterable[bytes]) -> Iterat
         except UNREADABLE:
             continue
         yield row
+
+
+def is_whole(line: bytes) -> bool:
+    """Tell whether a line is one JSON value, without decoding it. A torn one may hide another."""
+    try:
+        _skip(line)
+    except UNREADABLE:
+        return False
+    return True
 
 
 def without_comments(data: bytes) -> bytes:

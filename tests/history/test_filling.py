@@ -117,6 +117,39 @@ def test_each_response_has_its_own_date_and_its_sessions_folder(home):
     assert query(home, asked) == [(at, "s", "/home/user/project") for at in times]
 
 
+@pytest.mark.parametrize("end", [b"\n", b'\0\0xx"}]}}\n', lines(call(2000))], ids=range(3))
+def test_damage_in_a_row_that_costs_nothing_is_named(home, end):
+    whole = json.dumps(tool_result("x" * 500), separators=(",", ":")).encode()
+    path = append(home.projects / "p/s.jsonl", whole[: whole.index(b"xxx") + 9], end, call(1000))
+    assert fill(home.state) == [Uncounted(str(path), "it has 1 damaged line(s)")]
+
+
+def test_a_rewrite_of_the_same_size_and_time_is_read(home, either_way):
+    padding = tool_result("x" * 5000)
+    path = append(home.projects / "p/s.jsonl", padding, call(1000, id="msg_old"), padding)
+    make_old(home.projects)
+    assert filled(home)["responses"] == 1
+    path.write_bytes(path.read_bytes().replace(b"msg_old", b"msg_new"))
+    make_old(home.projects)
+    assert filled(home)["responses"] == 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".claude/projects",
+        ".claude/projects/p/s.jsonl",
+        ".local/share/opencode",
+        ".local/share/opencode/opencode.db",
+    ],
+)
+def test_a_path_that_cannot_be_looked_at_is_named(home, name):
+    shutil.rmtree(path := home.path / name, ignore_errors=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(path)  # unlike a lack of permission, this stops root too
+    assert fill(home.state) == [Uncounted(str(path), "Too many levels of symbolic links")]
+
+
 def test_a_response_after_a_lost_write_is_found_in_a_row_that_costs_nothing(home):
     torn = json.dumps(row("progress"), separators=(",", ":")).encode()[:-5] + b"\0\0"
     path = append(home.projects / "p/s.jsonl", torn, call(1000))

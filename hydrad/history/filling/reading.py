@@ -121,7 +121,7 @@ class _Reading:
         cached = None
         if is_resumable:
             sessions = self._sessions if self._owner else {}  # see `WholeDatabaseSource`
-            state = cursor, reader, seen.all(), sessions, self._damaged_lines
+            state = cursor, reader, seen.all(), sessions, self._damaged_lines, file.size
             cached = self._cache.pack(state)
         if batch.unfinished:  # a line that cannot be read is no damage yet, as it may be finished
             rows = source.read_unfinished(file.path, cursor, reader, seen)
@@ -155,12 +155,15 @@ class _Reading:
     def _resume(self) -> tuple[Any, Reader, SeenIds] | None:
         """Take up the state in the file's bookmark, if it has one that this release can use."""
         cursor, reader = self._source.cursor, self._agent.reader
-        kinds: Any = tuple[cursor, reader, bytes, dict[str, Session], int]  # type: ignore[valid-type]
+        kinds: Any = tuple[cursor, reader, bytes, dict[str, Session], int, int]  # type: ignore[valid-type]
         if self._file.size < RESUMED_FROM or not (
             state := self._cache.unpack(self._file.cached, kinds)
         ):
             return None
-        self._sessions, self._damaged_lines = state[3:]
+        # Lines that have changed and not grown were rewritten, perhaps far from the cursor.
+        if self._owner and self._file.size <= state[5]:
+            return None
+        self._sessions, self._damaged_lines = state[3:5]
         return state[0], state[1], SeenIds(state[2])
 
     def _charge(self, rows: Parsed, written_at: float, size: int) -> Iterator[Piece]:

@@ -61,7 +61,7 @@ class Survey:
                     self._compare(path, status, stamp, agent)
                 yield
         self.unread.sort(key=lambda file: file[:2])
-        self._uncounted += (Uncounted(as_text(x), "Permission denied") for x in folders.denied)
+        self._uncounted += (Uncounted(as_text(x), why) for x, why in folders.unreadable.items())
         for gone in self._unmet:
             self._store.delete(BOOKMARKS, gone)
 
