@@ -208,7 +208,7 @@ def test_a_misspelt_field_of_the_request_is_refused(daemon):
 
 def test_files_that_cannot_be_counted_are_named_in_one_line(priced):
     append(priced.projects / "p/s.jsonl", dollar())
-    for name in "ab":
+    for name in "abcd":
         unknown = [call(1000, version="9.0.0") for _ in range(10)]
         for row in unknown:
             row["message"]["usage"] = {"renamed": 1}
@@ -216,7 +216,24 @@ def test_files_that_cannot_be_counted_are_named_in_one_line(priced):
     done = priced.run("hydrad", "spend", "--json")
     assert (done.returncode, json.loads(done.stdout)["usd"]) == (0, 1)
     [line] = done.stderr.splitlines()
-    assert ("a?.jsonl" in line, "b?.jsonl" in line) == (True, True)
+    assert all(f"{name}?.jsonl" in line for name in "abcd")
+    assert priced.run("hydrad", "spend").stderr.endswith("; and 1 more, which --json names\n")
+
+
+def test_runs_of_one_name_can_be_told_apart(daemon):
+    runs = []
+    for session in "ab":
+        runs.append(daemon.client.run_start(name="night")["run"])
+        daemon.client.record(session, "m", 1, run="night", spend={"input": 1, "usd": 2})
+        daemon.client.run_end("night")
+    table = spend(daemon, "--by", "run")
+    assert all(f"night {run}" in table for run in runs)
+
+
+def test_a_locale_without_unicode_gets_plain_bars(home):
+    append(home.projects / "p/s.jsonl", call(1000, cwd="/日本"))
+    row = spend(home, "--by", "project", PYTHONIOENCODING="latin-1").splitlines()[1].split()
+    assert (row[0], row[-1]) == ("/??", "#" * 30)
 
 
 def test_damaged_sums_are_made_again_from_the_charges(priced):

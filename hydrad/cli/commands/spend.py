@@ -67,7 +67,8 @@ def spend(as_json: bool, as_csv: bool, nats: str | None, **options: Unpack[Spend
         click.echo(render.table(report) if report else render.nothing(report, options, nats))
     if report.uncounted:
         sys.stdout.flush()
-        click.echo(f"hydrad: {render.uncounted(report.uncounted)}", err=True)
+        named = render.uncounted(report.uncounted, in_full=as_json or as_csv)
+        click.echo(f"hydrad: {named}", err=True)
 
 
 def _of_fleet(url: str, options: SpendOptions) -> SpendReport:

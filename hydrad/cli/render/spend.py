@@ -1,7 +1,9 @@
 """A report of spend: as a table for people, and as CSV."""
 
 import shutil
-from collections.abc import Callable, Sequence
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import IO, Any
 
@@ -29,14 +31,14 @@ def table(report: SpendReport) -> str:
     rows: list[Record] = every_day(report) if report.by == ["day"] else list(report)
     total = total_of(report)
     size_of = dollars_in if dollars_in(total) > 0 else _tokens_in
-    largest = max(map(size_of, rows))
+    largest, run_labels = max(map(size_of, rows)), _run_labels(report.run_names)
 
     def bars(width: int) -> Cell:
         return lambda row: "" if row is total else _bar(size_of(row), largest, width)
 
     def name(key: str) -> Cell:
         label = "Total" if key == report.by[0] else ""
-        return lambda row: label if row is total else _name(row, key, report)
+        return lambda row: label if row is total else _name(row, key, run_labels)
 
     columns = {
         key.upper(): Column(name(key), "text" if key in _PERIODS else "name") for key in report.by
@@ -73,11 +75,12 @@ def nothing(report: SpendReport, options: SpendOptions, nats: str | None) -> str
     return f"No spend. {_span(report)}.\n{hint}"
 
 
-def uncounted(files: Sequence[UncountedFile]) -> str:
-    """Name the files that a report lacks, on one line."""
-    named = [f"{home_as_tilde(file['path'])} ({file['reason']})" for file in files[:NAMED_FILES]]
-    more = f"; and {len(files) - NAMED_FILES:,} more" if len(files) > NAMED_FILES else ""
-    return printable(f"not counted: {'; '.join(named)}{more}")
+def uncounted(files: Sequence[UncountedFile], in_full: bool) -> str:
+    """Name the files that a report lacks, wholly or in part, on one line."""
+    named = [f"{home_as_tilde(file['path'])} ({file['reason']})" for file in files]
+    if not in_full and len(named) > NAMED_FILES:
+        named[NAMED_FILES:] = [f"and {len(named) - NAMED_FILES:,} more, which --json names"]
+    return printable(f"not fully counted: {'; '.join(named)}")
 
 
 def write_csv(report: SpendReport, file: IO[str]) -> None:
@@ -128,7 +131,13 @@ def _tokens_in(row: Record) -> float:
     return tokens
 
 
-def _name(row: Record, key: str, report: SpendReport) -> str:
+def _run_labels(names: Mapping[str, str]) -> dict[str, str]:
+    """Return what to call each named run. Those that share a name have their ids beside it."""
+    uses = Counter(names.values())
+    return {run: name if uses[name] == 1 else f"{name} {run}" for run, name in names.items()}
+
+
+def _name(row: Record, key: str, run_labels: Mapping[str, str]) -> str:
     if (value := row[key]) is None:
         is_side_call = key == "model" and not row["tokens"]
         return _MISSING[key] if key == "run" or is_side_call else "(unknown)"
@@ -136,7 +145,7 @@ def _name(row: Record, key: str, report: SpendReport) -> str:
         "day": lambda day: f"{day} {date.fromisoformat(day):%a}",
         "project": home_as_tilde,
         "session": display.short_id,
-        "run": lambda run: report.run_names.get(run, run),
+        "run": lambda run: run_labels.get(run, run),
     }
     return printable(forms.get(key, str)(value))
 
@@ -146,6 +155,8 @@ def _bar(size: float, largest: float, width: int) -> str:
     if size <= 0:
         return ""
     cells, eighths = divmod(max(round(8 * width * size / largest), 1), 8)
+    if not sys.stdout.encoding.lower().startswith("utf"):
+        return "#" * (cells + (eighths > 0))
     return ("█" * cells + _EIGHTHS[eighths]).rstrip()
 
 
