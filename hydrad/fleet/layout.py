@@ -17,7 +17,7 @@ EVENTS = "HYDRAD_EVENTS"
 ALL_HOSTS = "hydrad.events.*"
 RECORDS = "hydrad"  # host.<host>, session.<host>.<id>, run.<host>.<id>
 CURSORS = "hydrad-cursors"  # <host>.<epoch> and <host>: they must outlive events and records
-SPEND = "hydrad-spend"  # <host>.<year>-<month>.<day>
+SPEND = "hydrad-spend"  # <host>.<year>-<month>.<day>, and <day>-<n> for further parts
 
 _LONGEST_TOKEN = 200  # the server hangs up on a subject of over 4 kB
 
@@ -52,9 +52,9 @@ def record_key(host: str, record: Message) -> str:
     return f"{kind}.{token(host)}.{token(record[kind])}"
 
 
-def spend_key(host: str, day: str) -> str:
+def spend_key(host: str, day: str, part: int) -> str:
     """`day` is a date such as 2027-01-04. Its month is a token, so that a viewer can pick one."""
-    return f"{token(host)}.{day[:7]}.{day[8:]}"
+    return f"{token(host)}.{day[:7]}.{day[8:]}" + (f"-{part}" if part else "")
 
 
 def key_in(subject: str) -> str:

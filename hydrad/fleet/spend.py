@@ -1,7 +1,7 @@
 """The hosts' spend on the server: one value for each host and day, which a later one replaces.
 
 So sending a day twice changes nothing, and a new price or a late file corrects the day that it
-belongs to. Values are compressed JSON.
+belongs to. Values are compressed JSON. A day that is too large for one is split into parts.
 """
 
 import time
@@ -20,14 +20,14 @@ from hydrad.fleet.daemon import Daemon
 from hydrad.fleet.link import Interrupted, Link, connect, pause
 from hydrad.fleet.reader import consume, held
 from hydrad.fleet.retry import ELECTION_TIMEOUT
-from hydrad.protocol.days import Day
+from hydrad.protocol.days import MOST_PARTS, Day, Total
 from hydrad.spend.periods import Span
 from hydrad.system.pacing import Pace
 
 LOOK_EVERY = 3.0  # seconds, at the least
 SHARE_OF_TIME = 0.002  # that the daemon spends on those looks
 DAYS_A_REQUEST = 10
-LARGEST_DAY = 64 << 20  # bytes, uncompressed
+LARGEST_PART = 64 << 20  # bytes, uncompressed
 MONTHS_READ_APART = 3  # for a longer span, one pass over the whole bucket is quicker
 
 _STORE = stores.SPEND
@@ -91,18 +91,31 @@ class SpendSender:
         """Send each of these days, unless the server has it with that stamp."""
         outdated: dict[str, Day | None] = {}
         for day, stamp in stamps.items():
-            there = _unpacked((await link.last_message(*self._place_of(day))).data)
+            there = await self._part_of(link, day, 0)
             if there is None or there.stamp != stamp:
                 outdated[day] = there
         if not outdated:
             return
         reply = await self._daemon.request("spend.days", days=list(outdated))
         for day, own in zip(outdated, msgspec.convert(reply["days"], list[Day]), strict=True):
-            whole = _with_forgotten(replace(own, host=self._host, stamp=stamps[day]), outdated[day])
-            await link.js.publish(self._place_of(day)[1], _packed(whole, link.nc.max_payload))
+            await self._replace(
+                link, replace(own, host=self._host, stamp=stamps[day]), outdated[day]
+            )
 
-    def _place_of(self, day: str) -> tuple[str, str]:
-        return layout.in_bucket(layout.SPEND, layout.spend_key(self._host, day))
+    async def _replace(self, link: Link, own: Day, first_part: Day | None) -> None:
+        """Put a day in the place of the one on the server. The part with its stamp goes last."""
+        day, count = own.day.isoformat(), first_part.parts if first_part else 1
+        there = [first_part, *[await self._part_of(link, day, n) for n in range(1, count)]]
+        whole = _with_forgotten(own, [total for part in there if part for total in part.totals])
+        parts = _packed(replace(whole, parts=count), link.nc.max_payload)
+        for number in reversed(range(len(parts))):
+            await link.js.publish(self._place_of(day, number)[1], parts[number])
+
+    async def _part_of(self, link: Link, day: str, number: int) -> Day | None:
+        return _unpacked((await link.last_message(*self._place_of(day, number))).data)
+
+    def _place_of(self, day: str, part: int) -> tuple[str, str]:
+        return layout.in_bucket(layout.SPEND, layout.spend_key(self._host, day, part))
 
     def _note(self, problem: str) -> None:
         if problem and problem != self._problem:
@@ -144,27 +157,38 @@ def _keys_within(span: Span) -> list[str]:
     return [f"*.{month // 12}-{month % 12 + 1:02}.*" for month in months]
 
 
-def _with_forgotten(own: Day, there: Day | None) -> Day:
+def _with_forgotten(own: Day, there: list[Total]) -> Day:
     """Keep what the server has of sessions that the host no longer knows, as after a reinstall."""
     sessions, firsts = {(x.agent, x.session) for x in own.totals}, {x.first for x in own.totals}
     kept = [
         total
-        for total in (there.totals if there else ())
+        for total in there
         if (total.agent, total.session) not in sessions and total.first not in firsts
     ]
     return replace(own, totals=kept + own.totals)
 
 
-def _packed(day: Day, room: int) -> bytes:
-    packed = zlib.compress(msgspec.json.encode(day))
-    if len(packed) > room:
-        raise HydradError(f"{day.day} takes {len(packed):,} bytes; raise the server's max_payload")
-    return packed
+def _packed(day: Day, room: int) -> list[bytes]:
+    """Return a day in at least as many parts as it says, each of which fits in a message.
+
+    The number of parts only ever doubles. So no part is left over on the server, and a total moves
+    only to a later part, which is sent earlier: a viewer never finds it missing.
+    """
+    while day.parts <= MOST_PARTS:
+        shares: list[list[Total]] = [[] for _ in range(day.parts)]
+        for total in day.totals:
+            shares[total.first % day.parts].append(total)
+        texts = [msgspec.json.encode(replace(day, totals=share)) for share in shares]
+        parts = [zlib.compress(text) for text in texts]
+        if max(map(len, parts)) <= room and max(map(len, texts)) <= LARGEST_PART:
+            return parts
+        day = replace(day, parts=2 * day.parts)
+    raise HydradError(f"{day.day} is too large; raise the server's max_payload")
 
 
 def _unpacked(data: bytes | None) -> Day | None:
     """Return None for a deleted key, and for a value that is no day."""
     try:
-        return _DAY.decode(zlib.decompressobj().decompress(data or b"", LARGEST_DAY))
+        return _DAY.decode(zlib.decompressobj().decompress(data or b"", LARGEST_PART))
     except (zlib.error, ValueError):
         return None

@@ -9,13 +9,16 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 QUARTER = 900  # seconds
+MOST_PARTS = 1024
 
 
 class Total(Struct, frozen=True, array_like=True, gc=False):
     """What one session spent on one model, in one run, within a quarter of an hour."""
 
     start: Annotated[int, Meta(ge=0, le=253_402_000_000)]
-    first: int  # a digest of the first response's id, by which a copy on another host is known
+    # A digest of the id of that session's first response on that model in the quarter, in any run.
+    # By this a copy on another host is known.
+    first: int
     agent: str
     session: str
     parent: str | None
@@ -32,3 +35,5 @@ class Day(Struct, frozen=True):
     totals: list[Total]
     host: str = ""
     stamp: int = 0  # differs whenever the host's own totals do
+    # A day that is too large for one message comes as several, each with some of its totals.
+    parts: Annotated[int, Meta(ge=1, le=MOST_PARTS)] = 1

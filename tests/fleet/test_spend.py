@@ -3,12 +3,19 @@
 import json
 import re
 import shutil
+import sqlite3
 import time
+import uuid
 import zlib
+from contextlib import closing
 
+import pytest
+
+from hydrad.client import RequestError
 from hydrad.fleet import shapes
 from tests.cli.test_spend import DAY, PRICES, at, dollar, rows
 from tests.rig import nats
+from tests.rig.filling import make_old
 from tests.rig.home import eventually, put
 from tests.rig.nats import Nats, assert_arrives_once, documented_users
 from tests.rig.transcripts import append, prompt
@@ -81,6 +88,55 @@ def test_old_days_are_corrected_and_nothing_counts_twice(server, fleet):
     append(host.projects / "p/new.jsonl", dollar())
     host.serve(), host.forward(server.url)
     becomes(server.client, {"s": 6, "late": 2, "new": 2}, by="session")
+
+
+def test_a_day_that_is_larger_than_a_message_arrives_whole(home, fleet):
+    server, host = Nats(home, "max_payload: 4096"), start(fleet, "a")
+    noon = at("2025-02-01T12:00Z")
+
+    def add_sessions(count):
+        for _ in range(count):
+            append(host.projects / f"p/{uuid.uuid4()}.jsonl", dollar(noon))
+
+    append(host.projects / "p/older.jsonl", dollar(noon - DAY))
+    host.stop()  # so that the files are old when it finds them, and make no events
+    add_sessions(150), make_old(host.projects)
+    host.serve(), host.forward(server.url)
+    becomes(server.client, {"a": 151})
+
+    host.stop_forwarder(), host.stop()  # a new installation keeps every part, and adds more
+    shutil.rmtree(host.state), shutil.rmtree(host.projects / "p")
+    add_sessions(300), make_old(host.projects)
+    host.serve(), host.forward(server.url)
+    becomes(server.client, {"a": 451})
+
+
+def test_a_copy_counts_once_though_only_its_first_host_knows_of_a_run(server, fleet):
+    first, second = start(fleet, "a"), start(fleet, "b")
+    quarter = at("2025-02-01T12:00Z")
+    responses = [dollar(quarter + seconds) for seconds in (1, 61, 121)]
+    for host in first, second:
+        append(host.projects / "p/s.jsonl", *responses)
+    append(second.projects / "p/other.jsonl", dollar(quarter - DAY))
+    first.stop()
+    with closing(sqlite3.connect(first.state / "state.db")) as database, database:
+        joined = "INSERT INTO memberships VALUES ('s', ?, 'run-1', 'claude-code', NULL, ?)"
+        database.execute(joined, [quarter + 60, quarter + 200])
+    first.serve(), first.forward(server.url)
+    becomes(server.client, {None: 1, "run-1": 2}, by="run")
+    second.forward(server.url)
+    becomes(server.client, {"s": 3, "other": 1}, by="session")
+
+
+def test_reports_of_adjoining_spans_add_up(server, fleet):
+    host, cut = start(fleet, "a"), "2025-02-01T12:20Z"
+    append(host.projects / "p/s.jsonl", dollar(at(cut) - 600), dollar(at(cut) + 60))
+    host.forward(server.url)
+    becomes(server.client, {"a": 2})
+    for bound in "since", "until":
+        assert [row["usd"] for row in server.client.spend(**{bound: cut})] == [1]
+    with pytest.raises(RequestError, match="quarters of an hour"):
+        server.client.spend(since=cut, until="2025-02-01T12:25Z")
 
 
 def test_the_documented_permissions_are_enough(home, fleet):

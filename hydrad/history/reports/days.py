@@ -27,7 +27,7 @@ _TOTALS = f"""
     CROSS JOIN charges AS c
     ON c.spender = h.spender AND c.at >= :day * 86400 AND c.at < (:day + 1) * 86400
     LEFT JOIN spenders ON spenders.id = c.spender LEFT JOIN products ON products.id = c.product
-    GROUP BY CAST(c.at AS INTEGER) / {QUARTER}, c.spender, named, run
+    GROUP BY CAST(c.at AS INTEGER) / {QUARTER}, c.spender, named, run ORDER BY 1, 2
 """
 
 
@@ -47,11 +47,11 @@ def totals_on(db: sqlite3.Connection, days: list[date]) -> list[Day]:
 
 
 def _day(db: sqlite3.Connection, day: date, runs: StoredRuns) -> Day:
-    totals = []
+    totals, firsts = [], dict[object, int]()
     for at, id, agent, session, parent, project, model, run, *sums in db.execute(
         _TOTALS, {"day": (day - _EPOCH).days}
     ):
         start, counts = int(at // QUARTER * QUARTER), [min(int(x), 2**62) for x in sums]
-        chain = runs.chain(run)
-        totals.append(Total(start, id, agent, session, parent, project, model, chain, counts))
+        first, chain = firsts.setdefault((start, agent, session, model), id), runs.chain(run)
+        totals.append(Total(start, first, agent, session, parent, project, model, chain, counts))
     return Day(day, totals)

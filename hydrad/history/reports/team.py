@@ -1,8 +1,10 @@
 """Adding up the totals of a fleet's hosts."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
+from hydrad.errors import BadQuery
 from hydrad.history.reports.query import Query
 from hydrad.history.reports.rows import Sums, Tally
 from hydrad.history.reports.scopes import family_of, project_named
@@ -12,9 +14,14 @@ from hydrad.spend.periods import Span, day_at
 
 
 def in_whole_quarters(query: Query) -> Query:
-    """Return a query whose span is widened to quarters of an hour, as nothing finer travels."""
-    start, end = query.span
-    return query._replace(span=Span(start - start % QUARTER, end + -end % QUARTER))
+    """Move both bounds of a query back to a quarter of an hour, as nothing finer travels.
+
+    So reports of adjoining spans still add up. Raises BadQuery if no time is left between them.
+    """
+    start, end = (bound - bound % QUARTER for bound in query.span)
+    if start == end and query.span.start < query.span.end:
+        raise BadQuery("a fleet's spend is known by quarters of an hour; give a longer span")
+    return query._replace(span=Span(start, end))
 
 
 def report(days: Iterable[Day], query: Query, now: float) -> SpendReply:
@@ -47,14 +54,20 @@ def _each_once(days: Iterable[Day], span: Span) -> list[tuple[str, Total]]:
     Two hosts have the same responses if transcripts were copied, or if one host was renamed. Then
     the larger total counts, or else the one that was sent later, which has the newer prices.
     """
-    chosen: dict[int, tuple[str, Total]] = {}
+    chosen: dict[int, tuple[str, list[Total]]] = {}
     for day in days:
+        together = defaultdict(list)  # a quarter has several totals if its session changed runs
         for total in day.totals:
             if span.start <= total.start < span.end:
-                rival = chosen.get(total.first)
-                if rival is None or _sums(total).tokens >= _sums(rival[1]).tokens:
-                    chosen[total.first] = day.host, total
-    return list(chosen.values())
+                together[total.first].append(total)
+        for first, totals in together.items():
+            if first not in chosen or _tokens_in(totals) >= _tokens_in(chosen[first][1]):
+                chosen[first] = day.host, totals
+    return [(host, total) for host, totals in chosen.values() for total in totals]
+
+
+def _tokens_in(totals: list[Total]) -> int:
+    return sum(_sums(total).tokens for total in totals)
 
 
 def _sums(total: Total) -> Sums:
