@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -143,6 +142,8 @@ def _mended_copy(path: Path) -> Iterator[sqlite3.Connection]:
 
     Those pages are the same in every file of this format, so they come from an empty one.
     """
+    import tempfile  # slow to import, and needed only after damage
+
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         empty, copy = Path(folder, "empty"), Path(folder, "copy")
         with closing(connecting.connect(empty)) as connection:

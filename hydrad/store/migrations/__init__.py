@@ -37,14 +37,12 @@ class Found(NamedTuple):
 
 def read_folder(folder: Path, health: Health) -> Found:
     """Return what a state directory holds. Raises OSError, or HydradError if it is too new."""
-    from hydrad.store.migrations import version1, version2
-
     marker, database = folder / MARKER, folder / connecting.FILE_NAME
     version = None
     try:
         version = decode(content := marker.read_bytes(), type=_Marker).version
         if version == 1:  # that format's state is in this file; a database is a cut-short try
-            return Found(False, version2.convert(version1.convert(folder, content)))
+            return Found(False, _from_format_1(folder, content))
     except FileNotFoundError:
         pass
     except (OSError, *jsonl.UNREADABLE) as error:
@@ -55,11 +53,22 @@ def read_folder(folder: Path, health: Health) -> Found:
             f"{connecting.VERSION}). Upgrade hydrad, or move its folder away to start afresh"
         )
     is_marked = version == connecting.VERSION
-    if database.exists():
-        entries = None if is_marked else version2.read(database, health)
-    else:  # format 1 may have had only journals so far
-        entries = version1.convert(folder, b"{}")
-    return Found(is_marked, None if entries is None else version2.convert(entries))
+    if not database.exists():  # format 1 may have had only journals so far
+        return Found(is_marked, _from_format_1(folder, b"{}"))
+    return Found(is_marked, None if is_marked else _from_format_2(database, health))
+
+
+def _from_format_1(folder: Path, checkpoint: bytes) -> Converted:
+    from hydrad.store.migrations import version1, version2  # slow to import, and needed once
+
+    return version2.convert(version1.convert(folder, checkpoint))
+
+
+def _from_format_2(database: Path, health: Health) -> Converted | None:
+    from hydrad.store.migrations import version2
+
+    entries = version2.read(database, health)
+    return None if entries is None else version2.convert(entries)
 
 
 def finish(folder: Path) -> None:
