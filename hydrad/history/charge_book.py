@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hydrad.history.products import Products
-from hydrad.history.refunds import refund_id, refunds_for
+from hydrad.history.refunds import refund_id, refunds_for, repriced_refund
 from hydrad.protocol.records import DEEPEST
 from hydrad.sessions.session import Session
 from hydrad.spend.charges import Amount, Charge, repriced
@@ -235,9 +235,7 @@ class ChargeBook:
         if (current := repriced(charge, self._products.prices.price_of)) != charge:
             self._put(stored.id, payer, charge, current)
             if charge.is_side_call and (refund := self._refund_of(stored.id, payer)):
-                # It stays the same share of its estimate.
-                share = refund.nanodollars * current.nanodollars // max(charge.nanodollars, 1)
-                self._put(refund_id(stored.id), payer, refund, replace(refund, nanodollars=share))
+                self._put(refund_id(stored.id), payer, refund, repriced_refund(refund, current))
         return current
 
     def _put(self, id: int, payer: Spender, old: Charge | None, new: Charge) -> None:

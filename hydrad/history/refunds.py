@@ -1,10 +1,13 @@
 """Refunds: what a client's total takes back from the side calls that were charged before it.
 
 A refund is a negative correction with the time and the model of the charge that it lowers, and is
-never larger than that charge. So no day, model or run of a report falls below 0.
+never larger than that charge. So no day, model or run of a report falls below 0. Its `usage` is
+its share of that charge's tokens, which holds at any price.
 """
 
 from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from hydrad.spend.charges import Charge
 from hydrad.spend.rates import Usage
@@ -34,6 +37,13 @@ def refunds_for(
             owed -= taken
             # Never later than the correction, or the next total would pass for an outdated one.
             at = old.at if old else min(paid.at, correction.at)
+            share = Usage(input=round(paid.usage.tokens * (refunded + taken) / paid.nanodollars))
             cost = None, -refunded - taken, correction.basis
-            new = Charge("", at, paid.session, "correction", paid.product, Usage(), *cost)
+            new = Charge("", at, paid.session, "correction", paid.product, share, *cost)
             yield refund_id(id), old, new
+
+
+def repriced_refund(refund: Charge, estimate: Charge) -> Charge:
+    """Return a refund as the same share of its estimate, which has a new price."""
+    share = min(refund.usage.tokens / max(estimate.usage.tokens, 1), 1)
+    return replace(refund, nanodollars=-round(share * estimate.nanodollars))

@@ -7,7 +7,7 @@ otherwise. So neither the start nor a write costs more beside a long history.
 import os
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -108,8 +108,10 @@ def test_a_total_below_the_estimates_lowers_them_on_their_own_days(priced):
     assert side_calls() == pytest.approx([GUESS / 3, 0, 0])
     path.touch()  # so that it is read again
     assert side_calls() == pytest.approx([GUESS / 3, 0, 0])
-    put(priced.settings, f"models: [{{id: {SONNET}, price: {{input: 0, output: 3}}}}]")
-    assert side_calls() == pytest.approx([4000 * 3e-6 / 3, 0, 0])
+    put(priced.settings, f"models: [{{id: {SONNET}, price: {{input: 0, output: 0}}}}]")
+    assert side_calls() == [0, 0, 0]
+    put(priced.settings, "")
+    assert side_calls() == pytest.approx([GUESS / 3, 0, 0], abs=1e-6)
 
 
 def test_every_grouping_adds_up_to_the_sessions_spend(daemon):

@@ -7,10 +7,19 @@ import sys
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
+from hydrad.agents.configuration import read_prices, read_settings
+from hydrad.history.charge_book import ChargeBook, NoneFollowed
 from hydrad.history.filling import Uncounted, alone, reading
 from hydrad.history.filling.alone import fill
+from hydrad.history.products import Products
+from hydrad.sessions.session import Session
 from hydrad.sources.tail import Cursor
+from hydrad.spend.charges import Charge
+from hydrad.spend.rates import Product, Usage
+from hydrad.store.store import Store
+from hydrad.system.health import Health
 from hydrad.system.times import to_seconds
 from tests.daemon.test_every_agent_once import FILES, ID
 from tests.rig.filling import filled, history, make_old, query
@@ -97,6 +106,18 @@ def test_subagents_whose_files_are_gone_are_not_charged_again_as_side_calls(home
     shutil.rmtree(main.with_suffix(""))
     append(main, row("summary"))
     assert filled(home) == before
+
+
+def test_an_estimate_that_a_run_takes_over_from_a_copy_brings_its_refund(home):
+    estimate = Charge("e", 1.0, "copy", "estimate", Product("m"), Usage(9), None, 90, "list")
+    correction = Charge("c", 2.0, "copy", "correction", Product(""), Usage(), None, -60, "client")
+    copy, own = Session("copy", "a"), Session("own", "a")
+    home.state.mkdir(parents=True, exist_ok=True)
+    with closing(Store(home.state, Health())) as store:
+        book = ChargeBook(store, NoneFollowed(), Products(store, read_prices(read_settings())))
+        book.record_all(copy, [estimate, correction])
+        assert book.take_over(own, replace(estimate, session="own")).charge.nanodollars == 30
+        assert [book.totals_of(x).side_nanodollars for x in (copy, own)] == [0, 30]
 
 
 def test_a_copy_under_another_name_adds_no_side_calls(home):
