@@ -7,7 +7,7 @@ otherwise. So neither the start nor a write costs more beside a long history.
 import os
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,11 +70,17 @@ class DatabaseSource(OneFileSource[Position]):
     def discover(self, folder: str, folders: Folders) -> Iterator[tuple[str, os.stat_result]]:
         try:
             names = os.listdir(folder)
-        except (OSError, ValueError):
+        except ValueError:
+            return
+        except OSError as error:
+            folders.note_failure(folder, error)
             return
         for name in filter(self._layout.matches, names):
-            with suppress(OSError):
-                yield (path := f"{folder}/{name}"), os.stat(path)
+            path = f"{folder}/{name}"
+            try:
+                yield path, os.stat(path)
+            except OSError as error:
+                folders.note_failure(path, error)
 
     def file_behind(self, root: str, changed: str) -> str | None:
         folder, _, name = (path := changed.removesuffix("-wal")).rpartition("/")

@@ -18,6 +18,7 @@ from hydrad.store import schema
 from tests.rig.home import eventually, put
 from tests.rig.terminal import Terminal
 from tests.rig.transcripts import SONNET, append, boundary, call, lines
+from tests.sessions.test_side_calls import GUESS, ROW, compacting, response, total
 
 DAY = 86_400
 MILLION = {"input_tokens": 10**6, "cache_read_input_tokens": 0, "output_tokens": 0}
@@ -93,6 +94,24 @@ def test_a_new_price_reprices_the_history_of_a_file_that_is_gone(priced):
     path.unlink()
     put(priced.settings, PRICES.format(2.5))
     assert dollars(rows(priced, "--by", "model"), "model") == [("mine", 2.5)]
+
+
+def test_a_total_below_the_estimates_lowers_them_on_their_own_days(priced):
+    def side_calls():
+        found = rows(priced, "--since", "all", "--by", "day,model")
+        return [row["side_usd"] for row in found]
+
+    days = *compacting(1), *compacting(DAY), response(2 * DAY)
+    path = append(priced.projects / "p/s.jsonl", *days)
+    assert side_calls() == pytest.approx([GUESS, GUESS, 0])
+    append(path, total(3 * ROW + GUESS / 3))
+    assert side_calls() == pytest.approx([GUESS / 3, 0, 0])
+    path.touch()  # so that it is read again
+    assert side_calls() == pytest.approx([GUESS / 3, 0, 0])
+    put(priced.settings, f"models: [{{id: {SONNET}, price: {{input: 0, output: 0}}}}]")
+    assert side_calls() == [0, 0, 0]
+    put(priced.settings, "")
+    assert side_calls() == pytest.approx([GUESS / 3, 0, 0], abs=1e-6)
 
 
 def test_every_grouping_adds_up_to_the_sessions_spend(daemon):
@@ -191,7 +210,7 @@ def test_a_misspelt_field_of_the_request_is_refused(daemon):
 
 def test_files_that_cannot_be_counted_are_named_in_one_line(priced):
     append(priced.projects / "p/s.jsonl", dollar())
-    for name in "ab":
+    for name in "abcd":
         unknown = [call(1000, version="9.0.0") for _ in range(10)]
         for row in unknown:
             row["message"]["usage"] = {"renamed": 1}
@@ -199,7 +218,24 @@ def test_files_that_cannot_be_counted_are_named_in_one_line(priced):
     done = priced.run("hydrad", "spend", "--json")
     assert (done.returncode, json.loads(done.stdout)["usd"]) == (0, 1)
     [line] = done.stderr.splitlines()
-    assert ("a?.jsonl" in line, "b?.jsonl" in line) == (True, True)
+    assert all(f"{name}?.jsonl" in line for name in "abcd")
+    assert priced.run("hydrad", "spend").stderr.endswith("; and 1 more, which --json names\n")
+
+
+def test_runs_of_one_name_can_be_told_apart(daemon):
+    runs = []
+    for session in "ab":
+        runs.append(daemon.client.run_start(name="night")["run"])
+        daemon.client.record(session, "m", 1, run="night", spend={"input": 1, "usd": 2})
+        daemon.client.run_end("night")
+    table = spend(daemon, "--by", "run")
+    assert all(f"night {run}" in table for run in runs)
+
+
+def test_a_locale_without_unicode_gets_plain_bars(home):
+    append(home.projects / "p/s.jsonl", call(1000, cwd="/日本"))
+    row = spend(home, "--by", "project", PYTHONIOENCODING="latin-1").splitlines()[1].split()
+    assert (row[0], row[-1]) == ("/??", "#" * 30)
 
 
 def test_damaged_sums_are_made_again_from_the_charges(priced):

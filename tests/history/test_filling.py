@@ -7,10 +7,19 @@ import sys
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
+from hydrad.agents.configuration import read_prices, read_settings
+from hydrad.history.charge_book import ChargeBook, NoneFollowed
 from hydrad.history.filling import Uncounted, alone, reading
 from hydrad.history.filling.alone import fill
+from hydrad.history.products import Products
+from hydrad.sessions.session import Session
 from hydrad.sources.tail import Cursor
+from hydrad.spend.charges import Charge
+from hydrad.spend.rates import Product, Usage
+from hydrad.store.store import Store
+from hydrad.system.health import Health
 from hydrad.system.times import to_seconds
 from tests.daemon.test_every_agent_once import FILES, ID
 from tests.rig.filling import filled, history, make_old, query
@@ -99,6 +108,18 @@ def test_subagents_whose_files_are_gone_are_not_charged_again_as_side_calls(home
     assert filled(home) == before
 
 
+def test_an_estimate_that_a_run_takes_over_from_a_copy_brings_its_refund(home):
+    estimate = Charge("e", 1.0, "copy", "estimate", Product("m"), Usage(9), None, 90, "list")
+    correction = Charge("c", 2.0, "copy", "correction", Product(""), Usage(), None, -60, "client")
+    copy, own = Session("copy", "a"), Session("own", "a")
+    home.state.mkdir(parents=True, exist_ok=True)
+    with closing(Store(home.state, Health())) as store:
+        book = ChargeBook(store, NoneFollowed(), Products(store, read_prices(read_settings())))
+        book.record_all(copy, [estimate, correction])
+        assert book.take_over(own, replace(estimate, session="own")).charge.nanodollars == 30
+        assert [book.totals_of(x).side_nanodollars for x in (copy, own)] == [0, 30]
+
+
 def test_a_copy_under_another_name_adds_no_side_calls(home):
     root = copy_ledger(home, FIXTURES / "spend/resume-fork-compact")
     before = filled(home)
@@ -115,6 +136,39 @@ def test_each_response_has_its_own_date_and_its_sessions_folder(home):
     asked = "SELECT at, session, cwd FROM charges JOIN spenders ON spenders.id = spender"
     asked += " ORDER BY at"
     assert query(home, asked) == [(at, "s", "/home/user/project") for at in times]
+
+
+@pytest.mark.parametrize("end", [b"\n", b'\0\0xx"}]}}\n', lines(call(2000))], ids=range(3))
+def test_damage_in_a_row_that_costs_nothing_is_named(home, end):
+    whole = json.dumps(tool_result("x" * 500), separators=(",", ":")).encode()
+    path = append(home.projects / "p/s.jsonl", whole[: whole.index(b"xxx") + 9], end, call(1000))
+    assert fill(home.state) == [Uncounted(str(path), "it has 1 damaged line(s)")]
+
+
+def test_a_rewrite_of_the_same_size_and_time_is_read(home, either_way):
+    padding = tool_result("x" * 5000)
+    path = append(home.projects / "p/s.jsonl", padding, call(1000, id="msg_old"), padding)
+    make_old(home.projects)
+    assert filled(home)["responses"] == 1
+    path.write_bytes(path.read_bytes().replace(b"msg_old", b"msg_new"))
+    make_old(home.projects)
+    assert filled(home)["responses"] == 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".claude/projects",
+        ".claude/projects/p/s.jsonl",
+        ".local/share/opencode",
+        ".local/share/opencode/opencode.db",
+    ],
+)
+def test_a_path_that_cannot_be_looked_at_is_named(home, name):
+    shutil.rmtree(path := home.path / name, ignore_errors=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(path)  # unlike a lack of permission, this stops root too
+    assert fill(home.state) == [Uncounted(str(path), "Too many levels of symbolic links")]
 
 
 def test_a_response_after_a_lost_write_is_found_in_a_row_that_costs_nothing(home):
