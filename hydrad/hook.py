@@ -16,6 +16,7 @@ import time
 MAX_PAYLOAD = 64 << 20
 ANSWER = b"+"  # starts the daemon's answer, so that an empty one differs from none
 LINGER = b"~"  # may follow that: the client is about to be ended, and must do no more
+ASK_AGAIN = b"&"  # or this alone: the client must wait, for as long as it takes
 QUESTION = b"?"  # starts a list of the variables that the daemon needs
 SOCKET_NAME = "hydrad.sock"
 BUDGETS_FILE = "last-good-config.yaml"  # in the state directory, while standing budgets are set
@@ -32,6 +33,7 @@ TIMEOUT_ALONE = 25.0  # in a run with a budget
 TIMEOUT_SUPERVISED = 115.0  # under `hydrad run`, which gives up first and can say why
 LINGER_FOR = 15.0  # longer than a supervisor lets other tools run on
 RETRY_AFTER = 0.05
+ASK_AGAIN_AFTER = 1.0
 RESTART_AFTER = 0.5  # a daemon that has just gone may come back by itself
 
 _PASSING_ERRORS = "busy", "unknown_run"  # the second: its supervisor has not reconnected yet
@@ -120,6 +122,10 @@ class Call:
 
     def wait_for(self, seconds: float) -> None:
         self._deadline = self._began + seconds
+
+    def start_again(self) -> None:
+        self._began = time.monotonic()
+        self.wait_for(TIMEOUT_ALONE if self.must_be_answered else TIMEOUT_STANDING)
 
     def ask(self) -> bytes:
         """Return the daemon's reply, which is empty if there is none."""
@@ -232,6 +238,25 @@ def _ask_package(python: str, *arguments: str, given: bytes = b"") -> bytes | No
         return None
 
 
+def reply_to(call: Call, python: str) -> bytes:
+    """Ask the daemon, and keep trying if a budget depends on its reply."""
+    reply = call.ask()
+    if call.must_be_answered and not reply.startswith(ANSWER):
+        return insist(call, reply, python)
+    if not (reply or call.statusline) and has_budgets():
+        return revive(call, python)
+    return reply
+
+
+def _client_leaves_within(seconds: float) -> bool:
+    """Wait, and tell whether our output has lost its reader. A client may end only our shell."""
+    import select
+
+    output = select.poll()
+    output.register(sys.stdout, 0)  # a hang-up is always reported
+    return bool(output.poll(seconds * 1000))
+
+
 def main(python: str = sys.executable) -> None:
     words = sys.argv[1:]
     if statusline := "statusline" in words:
@@ -241,11 +266,10 @@ def main(python: str = sys.executable) -> None:
         print(__doc__, end="", file=sys.stderr)
         sys.exit(words[0] not in ("-h", "--help"))
     call = Call(options, statusline)
-    reply = call.ask()
-    if call.must_be_answered and not reply.startswith(ANSWER):
-        reply = insist(call, reply, python)
-    elif not (reply or statusline) and has_budgets():
-        reply = revive(call, python)
+    while (reply := reply_to(call, python)).rstrip() == ANSWER + ASK_AGAIN:
+        if _client_leaves_within(ASK_AGAIN_AFTER):
+            os._exit(0)
+        call.start_again()
     answer = reply[1:].removeprefix(LINGER)
     if lingers := reply.startswith(ANSWER + LINGER):
         import signal

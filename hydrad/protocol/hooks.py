@@ -82,6 +82,8 @@ class HookEvent(Struct, frozen=True):
     # At PROMPTED: no new prompt, but more of the work under way, such as a subagent's result.
     is_mid_turn: bool = False
     wraps_up: bool = False  # the request compacts the context, or hands in a subagent's result
+    turn: str = ""  # its id, from a client that can start a turn with no prompt
+    needs_permission: bool = False  # another hook will be asked whether the requested tool may run
 
     @property
     def starts_turn(self) -> bool:

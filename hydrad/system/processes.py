@@ -136,6 +136,14 @@ def environment_of(pid: int) -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in _words(f"/proc/{pid}/environ"))
 
 
+def reads_terminal(pid: int) -> bool | None:
+    """Tell whether a process's standard input is a terminal. None if that cannot be seen."""
+    try:
+        return os.readlink(f"/proc/{pid}/fd/0").startswith(("/dev/pts/", "/dev/tty", "/dev/cons"))
+    except OSError:
+        return None
+
+
 def is_shell(process: Process) -> bool:
     return any(os.path.basename(name) in _SHELLS for name in arguments_of(process.pid)[:1])
 

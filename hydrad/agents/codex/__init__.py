@@ -2,6 +2,7 @@
 
 from hydrad.agents.codex.hooks import Hooks
 from hydrad.agents.codex.install import HooksFileInstaller
+from hydrad.agents.codex.interrupt import TurnInterrupter
 from hydrad.agents.codex.launch import ConfigLauncher
 from hydrad.agents.codex.layout import Rollouts
 from hydrad.agents.codex.rollout import RolloutReader
@@ -34,6 +35,7 @@ AGENT = Agent(
     dialect=Hooks(),
     launcher=ConfigLauncher(),
     service=SharedServer(),
+    interrupter=TurnInterrupter(),
     installer=HooksFileInstaller,
     windows=CompactLimit(),
 )

@@ -5,6 +5,8 @@ from itertools import takewhile
 
 from hydrad.agents.shared.command_line import Argument, Syntax
 
+WITH_A_TASK = "exec", "e", "review"  # the subcommands that are headless
+
 _SUBCOMMANDS = frozenset(
     "agents app-server archive completion debug delete doctor e exec exec-server execpolicy "
     "features fork git-credential help login logout mcp migrate-nfs-db migrate-rollouts plugin "

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from msgspec.json import encode
 
-from hydrad.agents.codex.arguments import SYNTAX, subcommand_in
+from hydrad.agents.codex.arguments import SYNTAX, WITH_A_TASK, subcommand_in
 from hydrad.agents.codex.headless import Exec
 from hydrad.agents.codex.hooks import Hooks
 from hydrad.agents.interface.launching import (
@@ -26,7 +26,6 @@ from hydrad.system.files import settings_in
 HOOKS_FLOOR = Floor("Codex", "0.145.0", "lacks hooks that a budget needs")
 INTERACTIVE_FLOOR = Floor("Codex", "0.156.0", "cannot be kept in this process tree")
 
-_WITH_A_TASK = "exec", "e", "review"
 _INTERACTIVE = None, "resume", "fork", "agents"
 _SETTING_FLAGS = "--config", "--enable", "--disable"
 _HOOK_OPTIONS = "--agent codex --via run"
@@ -51,7 +50,7 @@ class ConfigLauncher(Launcher):
         return "codex", "resume", session
 
     def has_task(self, argv: Sequence[str]) -> bool:
-        return self.does_work(argv) and subcommand_in(argv[1:]) in _WITH_A_TASK
+        return self.does_work(argv) and subcommand_in(argv[1:]) in WITH_A_TASK
 
     def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, is_launched: bool) -> bool:
         has_hooks = any(word.startswith("hooks.") and _HOOK_OPTIONS in word for word in argv)

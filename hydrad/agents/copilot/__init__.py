@@ -3,6 +3,7 @@
 from hydrad.agents.copilot.events import EventReader
 from hydrad.agents.copilot.hooks import Hooks
 from hydrad.agents.copilot.install import HookFileInstaller
+from hydrad.agents.copilot.interrupt import TurnInterrupter
 from hydrad.agents.copilot.launch import PluginLauncher
 from hydrad.agents.copilot.layout import HOME_VARIABLE, SessionState
 from hydrad.agents.copilot.window import BackgroundCompaction
@@ -25,6 +26,7 @@ AGENT = Agent(
     ),
     dialect=Hooks(),
     launcher=PluginLauncher(),
+    interrupter=TurnInterrupter(),
     installer=HookFileInstaller,
     windows=BackgroundCompaction(),
 )

@@ -2,6 +2,8 @@
 
 from hydrad.agents.shared.command_line import Argument, Syntax
 
+SERVERS = "--acp", "--headless", "--server"  # with these it works for another program
+
 
 class _CopilotSyntax(Syntax):
     """The client has no operands, so every plain word is a value of the option before it."""

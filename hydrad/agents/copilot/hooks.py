@@ -33,10 +33,15 @@ HOOK_KINDS = {
     "Stop": HookKind.TURN_ENDED,
     "SessionEnd": HookKind.EXITED,
 }
+# Only standing budgets need this one. It comes even if nobody is asked, so its kind is OTHER.
+_PERMISSION_EVENT = "PermissionRequest"
+_TOOLS_WITH_PERMISSION = "Bash", "Edit", "Write"
 
 
 class Payload(Struct):
-    hook_event_name: Name = "SubagentStart"  # which alone does not name itself
+    hook_event_name: Name = "SubagentStart"  # which does not name itself
+    other_name: Name | None = field(default=None, name="hookName")  # PermissionRequest has these
+    other_session_id: Name | None = field(default=None, name="sessionId")
     session_id: Name | None = None  # in a subagent's hooks, any of three ids
     agent_id: Name | None = None
     parent_agent_id: Name | None = None
@@ -56,9 +61,9 @@ class Payload(Struct):
         if self.agent_id:
             path = self.transcript_path or self.subagents_path
             return Identity(self.agent_id, session_of(path) if path else self.parent_agent_id)
-        if not self.session_id:
+        if not (session := self.other_session_id if self.other_name else self.session_id):
             raise ValueError("it names no session")
-        return Identity(self.session_id)
+        return Identity(session)
 
 
 _PAYLOAD = Decoder(Payload)
@@ -71,7 +76,7 @@ class Hooks(Dialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         told = jsonl.decode(_PAYLOAD, payload)
-        kind = HOOK_KINDS.get(told.hook_event_name, HookKind.OTHER)
+        kind = HOOK_KINDS.get(told.other_name or told.hook_event_name, HookKind.OTHER)
         is_request = kind is HookKind.TOOL_REQUESTED
         follows_response = is_request or kind in (HookKind.TOOL_RETURNED, HookKind.TURN_ENDED)
         return HookEvent(
@@ -87,6 +92,7 @@ class Hooks(Dialect):
             answered=kind is HookKind.TURN_ENDED and told.stop_reason == "end_turn",
             started_by=told.parent_agent_id,
             logged_at=told.timestamp if follows_response and type(told.timestamp) is str else "",
+            needs_permission=is_request and told.tool_name in _TOOLS_WITH_PERMISSION,
         )
 
     def file_of(self, who: Identity, variables: Mapping[str, str], home: str) -> str | None:
@@ -98,10 +104,19 @@ class Hooks(Dialect):
     def guess_kind(self, payload: bytes) -> HookKind:
         return HOOK_KINDS.get(event_name_in(payload) or "PreToolUse", HookKind.OTHER)
 
+    def shows_notice(self, kind: HookKind) -> bool:
+        return kind in (HookKind.PROMPTED, HookKind.TOOL_REQUESTED)
+
     def answer(self, kind: HookKind, verdict: Verdict) -> dict[str, object]:
+        if verdict.action is Action.REJECT:
+            return {"decision": "block", "reason": verdict.text}
+        if verdict.holds and kind is HookKind.OTHER:
+            return {"behavior": "deny", "interrupt": True, "message": verdict.holds}
         if verdict.action is Action.DENY:
             return {"permissionDecision": "deny", "permissionDecisionReason": verdict.text}
-        return {"additionalContext": verdict.text} if verdict.action is Action.ADVISE else {}
+        if verdict.action is Action.ADVISE:
+            return {"additionalContext": verdict.text}
+        return {"type": "progress", "message": verdict.notice} if verdict.notice else {}
 
 
 def hooks_table(hook: str, via: str, gate: bool = False) -> dict[str, Any]:
@@ -116,4 +131,5 @@ def hooks_table(hook: str, via: str, gate: bool = False) -> dict[str, Any]:
         line = command if gate and event == "PreToolUse" else f"{command} 2>/dev/null || true"
         return [{"hooks": [{"type": "command", "command": line, "timeout": timeout}]}]
 
-    return {event: groups(event) for event in HOOK_KINDS}
+    events = [*HOOK_KINDS] if via == "run" else [*HOOK_KINDS, _PERMISSION_EVENT]
+    return {event: groups(event) for event in events}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from hydrad.agents.copilot.arguments import SYNTAX
+from hydrad.agents.copilot.arguments import SERVERS, SYNTAX
 from hydrad.agents.copilot.headless import Prompt
 from hydrad.agents.copilot.hooks import Hooks, hooks_table
 from hydrad.agents.interface.launching import (
@@ -35,7 +35,7 @@ class PluginLauncher(Launcher):
     packages = ("@github/copilot",)
     signature = Signature("--version", "GitHub Copilot CLI")
     syntax = SYNTAX
-    servers = ("--acp", "--headless", "--server")
+    servers = SERVERS
     task_options = ("--prompt",)
     chore_options = (*Launcher.chore_options, "--binary-version")  # which it asks of itself
 

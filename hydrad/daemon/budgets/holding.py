@@ -33,7 +33,8 @@ class Holding:
         self._budgets, self._directory, self._sessions = budgets, directory, sessions
         self._runs, self._roster = runs, roster
         self.interrupts = Interrupts(budgets, directory)
-        self._stopped: set[str] = set()  # the main sessions whose turn is to end
+        # The main sessions whose turn is to end, each with that turn's id once a hook has told it.
+        self._stopped: dict[str, str] = {}
         self._overspent: Counter[str] = Counter()  # by session: responses under a spent budget
 
     def has_a_say(self) -> bool:
@@ -44,15 +45,17 @@ class Holding:
         main = self._budgets.main_of(tracked)
         family = self._directory.with_descendants(main)
         if is_under_way := any(each.session.activity.is_under_way for each in family):
-            self._stopped.add(main.session.id)
+            self._stopped[main.session.id] = ""
         return is_under_way
 
     def verdict(self, tracked: Tracked, event: HookEvent, can_tell: bool, now: Now) -> Verdict:
         """Answer a hook. `can_tell` is whether its client would show the person a notice."""
         main = self._budgets.main_of(tracked)
         if tracked is main and event.starts_turn:
-            self._stopped.discard(main.session.id)
+            self._stopped.pop(main.session.id, None)
             self._budgets.note_prompt(main, now.wall)
+        elif tracked is main and event.turn:
+            self._forget_stop_of_other_turn(main, event.turn)
         self._budgets.update([main], now)
         covering = self._budgets.covering(tracked)
         self._stop_run(tracked, covering, now)
@@ -102,7 +105,7 @@ class Holding:
         return found
 
     def prune(self) -> None:
-        self._stopped = {name for name in self._stopped if name in self._directory}
+        self._stopped = {x: turn for x, turn in self._stopped.items() if x in self._directory}
 
     def _why_held(self, tracked: Tracked, covering: list[Standing]) -> str:
         """Return why a session's turn must be interrupted, if it must. A run ends its own."""
@@ -117,10 +120,15 @@ class Holding:
             return self._message(spent.record)
         return STOPPED if main.session.id in self._stopped else ""
 
+    def _forget_stop_of_other_turn(self, main: Tracked, turn: str) -> None:
+        """Keep a stop to one turn, also where the next begins with no prompt."""
+        if self._stopped.pop(main.session.id, None) in ("", turn):
+            self._stopped[main.session.id] = turn
+
     def _forget_stop_if_at_rest(self, main: Tracked) -> None:
         subagents = self._directory.descendants(main.session.id)
         if not any(each.session.activity.is_under_way for each in subagents):
-            self._stopped.discard(main.session.id)
+            self._stopped.pop(main.session.id, None)
 
     def _stop_run(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
         """Stop a session's run if a budget is spent, and those above it if it covers all work."""

@@ -6,10 +6,12 @@ import logging
 import anyio
 
 from hydrad.agents import AGENTS
-from hydrad.agents.interface.interrupting import HeldTurn
+from hydrad.agents.interface.interrupting import HeldTurn, Interrupter
 from hydrad.daemon.budgets.budgets import Budgets
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.hook import ASK_AGAIN
+from hydrad.protocol import encode
 from hydrad.protocol.hooks import HookEvent, Identity
 from hydrad.system.processes import Process
 
@@ -23,6 +25,7 @@ class Interrupts:
         self._budgets, self._directory = budgets, directory
         self._asked: dict[Tracked, str] = {}  # each with the reason
         self._has_work = asyncio.Event()
+        self._last_failure = ""
 
     def soon(self, tracked: Tracked, why: str) -> None:
         """Have a session's turn interrupted, for a caller that cannot wait."""
@@ -36,21 +39,40 @@ class Interrupts:
             while await self._has_work.wait():
                 self._has_work.clear()
                 while self._asked:
-                    tasks.start_soon(self.now, *self._asked.popitem())
+                    tracked, why = self._asked.popitem()
+                    interrupter = AGENTS[tracked.session.agent].interrupter
+                    if interrupter and (turn := self._turn_of(tracked, why, None)):
+                        tasks.start_soon(self._interrupt, interrupter, turn)
 
-    async def now(self, tracked: Tracked, why: str, hook: HookEvent | None = None) -> None:
-        """Interrupt a session's turn, if its agent needs that and its client is known for sure."""
-        session, main = tracked.session, self._budgets.main_of(tracked)
-        interrupter, client = AGENTS[session.agent].interrupter, main.client or tracked.client
-        if not (interrupter and client and client.is_agent):
-            return
-        who, is_alone = Identity(session.id, session.parent), self._is_alone(main, client.process)
-        turn = HeldTurn(who, session.path, client.process, is_alone, why, hook)
+    async def at_hook(self, tracked: Tracked, why: str, hook: HookEvent) -> bytes | None:
+        """Interrupt a turn at a held hook. Returns the hook's reply, if not its dialect's."""
+        if (interrupter := AGENTS[tracked.session.agent].interrupter) is None:
+            return None
+        if turn := self._turn_of(tracked, why, hook):
+            await self._interrupt(interrupter, turn)
+            if (answer := interrupter.answer(turn, hook)) is not None:
+                return encode(answer).rstrip() if answer else b""
+        return ASK_AGAIN if interrupter.keeps_waiting(hook) else None
+
+    async def _interrupt(self, interrupter: Interrupter, turn: HeldTurn) -> None:
         try:
             with anyio.fail_after(TIMEOUT):
                 await interrupter.interrupt(turn)
         except OSError as error:  # a TimeoutError is one
-            log.warning("cannot interrupt session %s: %s", session.id, str(error) or "timed out")
+            failure = f"cannot interrupt session {turn.who.session}: {str(error) or 'timed out'}"
+            if failure != self._last_failure:  # a hook that waits tries again every second
+                log.warning("%s", failure)
+            self._last_failure = failure
+
+    def _turn_of(self, tracked: Tracked, why: str, hook: HookEvent | None) -> HeldTurn | None:
+        """Describe a session's turn. Returns None unless its client is known for certain."""
+        session, main = tracked.session, self._budgets.main_of(tracked)
+        client = main.client or tracked.client
+        if not (client and client.is_agent and client.process.is_alive()):
+            return None
+        who, is_alone = Identity(session.id, session.parent), self._is_alone(main, client.process)
+        reader = tracked.stream.reader if tracked.stream else None
+        return HeldTurn(who, reader, client.process, is_alone, why, hook)
 
     def _is_alone(self, main: Tracked, process: Process) -> bool:
         return all(

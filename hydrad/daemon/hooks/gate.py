@@ -99,7 +99,9 @@ class Gate:
         if verdict == ALLOW:
             return b""
         if verdict.holds:
-            await self._engine.holding.interrupts.now(tracked, verdict.holds, event)
+            reply = await self._engine.holding.interrupts.at_hook(tracked, verdict.holds, event)
+            if reply is not None:
+                return reply
         answer = hook.agent.dialect.answer(event.kind, verdict)
         line = encode(answer).rstrip() if answer else b""
         return LINGER + line if verdict.lingers else line
