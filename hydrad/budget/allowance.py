@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from hydrad.budget.limits import LIMITS, Limit, Rule
+from hydrad.budget.limits import LIMITS, QUOTA, Limit, Rule
+from hydrad.budget.quota import QuotaLimit
 from hydrad.protocol.bounds import LARGEST
 
 
@@ -64,5 +65,15 @@ def charge_all(limit: Limit, charged: Sequence[tuple[Allowance, float]]) -> list
 
 
 def named(limits: Mapping[str, Any] | None) -> dict[str, float]:
-    """Return the limits that are set: one that is None is no limit."""
-    return {name: maximum for name, maximum in (limits or {}).items() if maximum is not None}
+    """Return the limits that are set, as numbers: one that is None is no limit."""
+    return {
+        name: QuotaLimit.parse(maximum).pct if isinstance(maximum, str) else maximum
+        for name, maximum in (limits or {}).items()
+        if maximum is not None
+    }
+
+
+def quota_window_in(limits: Mapping[str, Any] | None) -> str | None:
+    """Return the window that a request's `max_quota` names, as in "five_hour=80%"."""
+    given = (limits or {}).get(QUOTA.field)
+    return QuotaLimit.parse(given).window if isinstance(given, str) else None

@@ -53,6 +53,10 @@ class RepeatLimitExceeded(LimitExceeded):
     limit = "repeats"
 
 
+class QuotaLimitExceeded(LimitExceeded):
+    limit = "quota"
+
+
 class DeadlineExceeded(LimitExceeded):
     limit = "deadline"
 
@@ -65,7 +69,7 @@ class Rule(Enum):
     GRANT = auto()  # new work; only what fits counts
     PEAK = auto()  # the highest that fitted is kept
     CLOCK = auto()  # nobody charges it
-    WATCH = auto()  # nobody charges it, and it is not used up: see `hydrad.runs.stuck`
+    WATCH = auto()  # nobody charges it: it is a level, and to reach the limit is enough
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,7 +79,7 @@ class Limit:
     counter: str
     rule: Rule
     flag: str
-    kind: Literal["count", "size", "duration", "dollars"]
+    kind: Literal["count", "size", "duration", "dollars", "percent"]
     help: str
     unit: str  # as in "the limit of 3 tool calls"
     word: str  # where there is room for only one
@@ -98,7 +102,7 @@ class Limit:
         return {Rule.GRANT: maximum, Rule.PEAK: spent}.get(self.rule, total), False
 
     def check(self, name: str, amount: object) -> None:
-        whole = self.kind not in ("duration", "dollars")
+        whole = self.kind not in ("duration", "dollars", "percent")
         kind = "a whole number" if whole else f"a number of {self.unit}"
         if isinstance(amount, bool) or not isinstance(amount, int if whole else (int, float)):
             raise TypeError(f"{name} must be {kind}, not {amount!r}")
@@ -204,6 +208,19 @@ LIMITS = (
         unit="repeats of a tool call",
         word="repeats",
         shown="{} repeats",
+        needs_transcript=True,
+    ),
+    QUOTA := Limit(
+        QuotaLimitExceeded,
+        field="max_quota",
+        counter="quota",
+        rule=Rule.WATCH,
+        flag="--max-quota",
+        kind="percent",
+        help="A subscription's quota, such as 80% or five_hour=80%.",
+        unit="of the quota",
+        word="quota",
+        shown="quota {}",
         needs_transcript=True,
     ),
     DEADLINE := Limit(

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from hydrad.budget.limits import BY_NAME, LIMITS, REPEATS, Limit, Rule
+from hydrad.budget.limits import BY_NAME, LIMITS, QUOTA, REPEATS, Limit, Rule
 from hydrad.budget.words import used_of
 from hydrad.protocol.bounds import LARGEST
 from hydrad.protocol.points import has_reached, in_words, is_near
@@ -34,6 +34,7 @@ class StandingBudget(Struct, frozen=True):
     stop_at: str | None = None
     advise: bool = False
     action: Literal["stop", "warn"] = "stop"
+    quota_window: str | None = None  # the one that `max_quota` names
 
     def covers(self, agent: str, project: str | None) -> bool:
         """Tell whether it counts the sessions of an agent in a project."""
@@ -104,6 +105,8 @@ def figures(record: BudgetRecord) -> str:
     if reason == STOP_AT:
         level, point = record["counters"]["pct"], in_words(record["limits"][STOP_AT])
         return f"{name} {verb}: the context is at {level}%, and it allows up to {point}."
+    if reason == QUOTA.name:
+        return f"{name} {verb}: this account has used {used_of(record, QUOTA)}."
     span = _PERIOD_WORDS.get(record["per"], "in this session")
     text = f"{name} {verb}: {used_of(record, BY_NAME[reason or ''])} {span}."
     if reason == "cost" and record["counters"].get("unpriced"):
@@ -114,6 +117,8 @@ def figures(record: BudgetRecord) -> str:
 def message(record: BudgetRecord, renews: str | None) -> str:
     """Return what a person is told: the figures, when it renews, and how to go on."""
     renewal = f" It renews {renews}." if renews else ""
+    if not renews and (record["exceeded"] or record["nearing"]) == QUOTA.name:
+        renewal = " Its reset is not known, so that figure holds for an hour."
     return f"{figures(record)}{renewal} {way_on(record)}"
 
 
@@ -127,7 +132,8 @@ def way_on(record: BudgetRecord) -> str:
     limit = BY_NAME[reason or ""]
     maximum, used = record["limits"][limit.field], record["counters"][limit.counter]
     command = ["hydrad", "extend", "--budget", record["name"]]
-    command += [limit.flag, f"{_round_up(max(used - maximum, 0) + maximum / 5):.15g}"]
+    room, unit = (1, "%") if limit is QUOTA else (maximum / 5, "")
+    command += [limit.flag, f"{_round_up(max(used - maximum, 0) + room):.15g}{unit}"]
     if record["session"]:
         command += ["--session", record["session"]]
     return f"For more, run: {shlex.join(command)}"

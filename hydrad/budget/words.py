@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from hydrad.budget.limits import LIMITS, Limit, Rule
+from hydrad.budget.limits import LIMITS, QUOTA, Limit, Rule
 from hydrad.protocol.display import dollars, span
 
 
@@ -21,13 +21,30 @@ def spent(run: Mapping[str, Any]) -> str:
     text = ", ".join(map(figures, shown))
     if unpriced := run.get("unpriced"):
         text += f"; {unpriced:,} tokens with no known price were charged at a similar model's rate"
+    if run.get("has_quota") is False:
+        text += f"; {QUOTA.flag} had nothing to hold, as an API key has no quota"
     return text
 
 
 def used_of(run: Mapping[str, Any], limit: Limit) -> str:
     """Return how much of a limit is used, as in "8 of 10 tool calls"."""
     amount = _figure(limit, run["counters"][limit.counter])
-    return f"{amount} of {with_unit(limit, run['limits'][limit.field])}"
+    maximum = run["limits"][limit.field]
+    if limit is QUOTA:
+        return f"{amount} {_of_quota(run)}, where the limit is {_maximum(limit, maximum)}"
+    return f"{amount} of {with_unit(limit, maximum)}"
+
+
+def limit_of(run: Mapping[str, Any], limit: Limit) -> str:
+    """Return one of a record's limits, as in "3 tool calls" or "80% of the five_hour quota"."""
+    maximum = run["limits"][limit.field]
+    if limit is QUOTA:
+        return f"{_maximum(limit, maximum)} {_of_quota(run)}"
+    return with_unit(limit, maximum)
+
+
+def _of_quota(run: Mapping[str, Any]) -> str:
+    return f"of the {window} quota" if (window := run.get("quota_window")) else QUOTA.unit
 
 
 def shares(run: Mapping[str, Any]) -> dict[Limit, float]:
@@ -41,12 +58,18 @@ def shares(run: Mapping[str, Any]) -> dict[Limit, float]:
 
 def running_out(run: Mapping[str, Any]) -> dict[Limit, float]:
     """Return the shares of the limits that get used up. A depth, a stall and a loop do not."""
-    return {x: share for x, share in shares(run).items() if x.rule not in (Rule.PEAK, Rule.WATCH)}
+    return {
+        limit: share
+        for limit, share in shares(run).items()
+        if limit is QUOTA or limit.rule not in (Rule.PEAK, Rule.WATCH)
+    }
 
 
 def _figure(limit: Limit, amount: float) -> str:
     if limit.kind == "duration":
         return span(amount)
+    if limit.kind == "percent":
+        return f"{round(amount, 2):g}%"
     return dollars(amount) if limit.kind == "dollars" else f"{amount:,.0f}"
 
 

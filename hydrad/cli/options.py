@@ -73,6 +73,20 @@ def limit_options(command: Callable[..., None]) -> Callable[..., None]:
 
     kinds = {"count": COUNT, "size": SIZE, "duration": DURATION, "dollars": DOLLARS}
     for limit in reversed(LIMITS):
-        option = click.option(limit.flag, limit.field, type=kinds[limit.kind], help=limit.help)
-        command = option(command)
+        parsing: dict[str, Any] = {"type": kinds.get(limit.kind)}
+        if limit.kind == "percent":
+            parsing = {"multiple": True, "callback": _quota_limit, "metavar": "[WINDOW=]80%"}
+        command = click.option(limit.flag, limit.field, help=limit.help, **parsing)(command)
     return command
+
+
+def _quota_limit(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | None:
+    from hydrad.budget.quota import QuotaLimit
+
+    try:
+        limits = [QuotaLimit.parse(typed) for typed in given]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if len({limit.window for limit in limits}) > 1:  # only the last would be held
+        raise click.BadParameter("name one window, or none to limit them all")
+    return str(limits[-1]) if limits else None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hydrad import hook
 from hydrad.agents.interface.launching import SCRATCH_PREFIX
-from hydrad.budget.limits import LIMITS, flags_of
+from hydrad.budget.limits import LIMITS, QUOTA, flags_of
 from hydrad.client import environment, wire
 from hydrad.client.starter import CannotStart, Starter
 from hydrad.client.wire import GovernedRun
@@ -72,7 +72,7 @@ def parse_limits(typed: Mapping[str, object]) -> RunLimits:
     for field, given in limits.items():
         if (limit := by_field.get(field)) is None:
             raise TypeError(f"{field!r} is not a limit; use any of {', '.join(by_field)}")
-        if given is not None:
+        if given is not None and limit is not QUOTA:  # which is text, and checked already
             limit.check(field, given)
     return cast(RunLimits, limits)
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from hydrad.budget.limits import COST, REPEATS, TOKENS
+from hydrad.budget.limits import COST, QUOTA, REPEATS, TOKENS
+from hydrad.budget.quota import QuotaLimit
 from hydrad.budget.standing import StandingBudget
 from hydrad.config import units, yamlfile
 from hydrad.errors import ConfigError
@@ -18,8 +19,8 @@ LONGEST_NAME = 100
 
 _EXAMPLE = "{name: daily, per: day, max_cost: 50}"
 _LIMITS = {limit.field: limit for limit in (COST, TOKENS, REPEATS)}
-_ONLY_PER_SESSION = REPEATS.field, "stop_at", "advise"
-_FIELDS = "name", "per", "project", "agent", *_LIMITS, "stop_at", "advise", "action"
+_ONLY_PER_SESSION = REPEATS.field, QUOTA.field, "stop_at", "advise"
+_FIELDS = "name", "per", "project", "agent", *_LIMITS, QUOTA.field, "stop_at", "advise", "action"
 
 
 def read_budgets(value: object, path: Path, agents: tuple[str, ...]) -> list[StandingBudget]:
@@ -55,6 +56,8 @@ def _budget(entry: object, where: str, agents: tuple[str, ...]) -> StandingBudge
         )
 
     limits = {x: read(x, units.BY_KIND[_LIMITS[x].kind]) for x in _LIMITS if x in fields}
+    if quota := read(QUOTA.field, QuotaLimit.parse):
+        limits[QUOTA.field] = quota.pct
     project = read("project", _folder)
     budget = StandingBudget(
         read("name", _name),
@@ -66,9 +69,10 @@ def _budget(entry: object, where: str, agents: tuple[str, ...]) -> StandingBudge
         read("stop_at", lambda typed: stop_point(str(typed))),
         bool(read("advise", _switch)),
         choice("action", ("stop", "warn")) or "stop",
+        quota and quota.window,
     )
     for field in _ONLY_PER_SESSION if budget.per != "session" else ():
-        if fields.get(field):
+        if fields.get(field) or field in limits:
             raise ConfigError(
                 f"{where}: `{field}` needs `per: session`; give it an entry of its own"
             )

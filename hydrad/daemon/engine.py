@@ -19,10 +19,12 @@ from hydrad.daemon.budgets.holding import Holding
 from hydrad.daemon.runs.audit import Audit
 from hydrad.daemon.runs.lost import LostRuns
 from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.quota_watch import QuotaWatch
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
 from hydrad.daemon.saving.changes import Alarm, Changes
 from hydrad.daemon.saving.committer import Committer
+from hydrad.daemon.sessions.accounts import Accounts
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.models import Models
 from hydrad.daemon.sessions.quotas import Quotas
@@ -94,7 +96,7 @@ class Engine:
         )
         self.products = Products(store, registry.prices)
         self.book = ChargeBook(store, self.directory, self.products)
-        self.models, self.quotas = Models(store, self.changes), Quotas(store)
+        self.models, self.quotas = Models(store, self.changes), Quotas(store, self.changes, alarm)
         self.runs = Runs(store, self.changes, alarm)
         self.sessions = Sessions(
             self.directory,
@@ -111,7 +113,13 @@ class Engine:
         self.roster = Roster(store, self.runs, self.directory, self.book)
         self.audit = Audit(self.runs, self.roster, self.sessions, self.directory, self.changes)
         self.lost_runs = LostRuns(self.runs, self.roster)
-        self.budgets = Budgets(store, self.changes, self.book, self.directory, self.sessions)
+        self.accounts = accounts = Accounts(
+            self.quotas, self.directory, self.streams, self.sessions
+        )
+        self.quota_watch = QuotaWatch(self.runs, self.roster, self.directory, accounts)
+        self.budgets = Budgets(
+            store, self.changes, self.book, self.directory, self.sessions, accounts
+        )
         self.holding = Holding(self.budgets, self.directory, self.sessions, self.runs, self.roster)
 
     def process(
@@ -151,6 +159,9 @@ class Engine:
         changed = [*news.read, *(tracked for tracked, _ in news.records)] if news else ()
         if moves := self.budgets.update(changed, now):
             self.holding.check(moves, now)
+        if self.quotas.update(now):
+            self.quota_watch.check_all(now)
+            self.holding.check_quota(now)
 
         # 3. Commit, and only then publish: no subscriber hears of what a crash could undo.
         if commit != "later":
@@ -239,9 +250,7 @@ class Engine:
         for snapshot in change.models:
             self.models.note_snapshot(snapshot, written.wall, now)
         for quota in change.quotas:
-            self.quotas.note(
-                tracked.session.agent, self.streams.account_behind(tracked), quota, now
-            )
+            self.accounts.note_quota(tracked, quota, now)
 
     def _follow_clock(self, now: Now) -> None:
         """Notice that the wall clock was set back. Rows are then dated before their runs began."""

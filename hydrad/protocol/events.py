@@ -113,6 +113,7 @@ class BudgetEvent(_Logged, _FromState):
     nearing: str | None
     state: BudgetStateName
     resets_at: str | None
+    quota_window: NotRequired[str | None]
 
 
 class QuotaEvent(QuotaRecord, _Logged, _FromState):

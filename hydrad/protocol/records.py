@@ -17,6 +17,7 @@ LimitName = Literal[
     "tokens",
     "stall",
     "repeats",
+    "quota",
     "deadline",
 ]
 # Why a run can no longer be governed.
@@ -139,6 +140,7 @@ class RunLimits(TypedDict, total=False):
     max_tokens: int | None
     max_stall: float | None
     max_repeats: int | None
+    max_quota: float | str | None  # a percentage; only a request has text, as in "five_hour=80%"
     timeout: float | None
 
 
@@ -161,6 +163,7 @@ class Counters(TypedDict):
     tokens: int
     stall: float
     repeats: int
+    quota: float
     elapsed: float
 
 
@@ -179,6 +182,8 @@ class RunSummaryFields(TypedDict):
     max_handoffs: int
     handing_off: bool  # its agent is writing a note
     cause: NotRequired[str | None]  # in words, for a fault or a standing budget
+    quota_window: NotRequired[str | None]  # the one that `max_quota` names
+    has_quota: NotRequired[bool | None]  # under `max_quota`: False if all its agents use API keys
 
 
 class RunRecord(RunSummaryFields, _InFleet):
@@ -209,6 +214,7 @@ class BudgetRecord(_InFleet):
     nearing: str | None  # the same, for the one that makes its state `warning`
     state: BudgetStateName
     resets_at: str | None
+    quota_window: NotRequired[str | None]  # with `max_quota`: the one that its counter is of
 
 
 # For the records of release 0.1.0, which logs and fleets still hold.

@@ -271,7 +271,7 @@ def _check(request: Message, given: Message) -> None:
         _check_fields(request.get(table) or {}, given.get(table) or {})
         amounts |= request.get(table) or {}
     for name, amount in amounts.items():
-        if not 0 <= (amount or 0) <= LARGEST:
+        if not isinstance(amount, str) and not 0 <= (amount or 0) <= LARGEST:
             raise ValueError(_not_an_amount(name))
     if request.get("stop_at"):
         request["stop_at"] = stop_point(request["stop_at"])

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from hydrad.budget.limits import BY_NAME, LIMITS
-from hydrad.budget.words import with_unit
+from hydrad.budget.words import limit_of
 from hydrad.protocol import Message
 from hydrad.protocol.points import why_reached
 from hydrad.protocol.records import OutcomeName
@@ -84,7 +84,7 @@ def ending_of(run: Mapping[str, Any]) -> Ending | None:
     if (ending := ENDINGS.get(reason)) is None:
         return None
     if limit := BY_NAME.get(reason):
-        point = with_unit(limit, run["limits"][limit.field])
+        point = limit_of(run, limit)
     elif reason == "stop_at":
         point = why_reached(run.get("pct"), run["stop_at"]) + _why_no_hand_off(run)
     else:

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from hydrad.budget.allowance import Allowance, charge_all, named
-from hydrad.budget.limits import BY_NAME, COST, DEADLINE, LIMITS, STALL, TOKENS, Limit, Rule
+from hydrad.budget.limits import BY_NAME, COST, DEADLINE, LIMITS, QUOTA, STALL, TOKENS, Limit, Rule
 from hydrad.budget.standing import state_of
 from hydrad.hook import ADVISED, BUDGETED, WATCHED, is_budgeted
 from hydrad.protocol import Message
@@ -27,7 +27,7 @@ from hydrad.system.times import Now
 NOTE_STEPS = 8  # in which a model may try tools instead of writing its note, at a full context each
 
 _ADDITIVE = [limit for limit in LIMITS if limit.rule in (Rule.RESULT, Rule.ATTEMPT, Rule.GRANT)]
-_USED_UP = [*_ADDITIVE, DEADLINE]
+_USED_UP = [*_ADDITIVE, QUOTA, DEADLINE]
 
 
 class Terms(Struct, frozen=True, gc=False):
@@ -218,6 +218,17 @@ class Run(Struct, gc=False):
     def pay(self, amount: Amount) -> None:
         self.charge({COST: amount.usd, TOKENS: amount.tokens})
         self._count_unpriced(amount.unpriced)
+
+    def note_quota(self, used_pct: float) -> bool:
+        """Set its counter of quota, and stop at the limit. Returns False if nothing changes."""
+        if self.state.phase is Phase.STOPPING or used_pct == self.allowance.used(QUOTA):
+            return False
+        self.allowance.set_used(QUOTA, used_pct)
+        if (maximum := self.allowance.maximum(QUOTA)) is not None:
+            self.summary.note_login(has_quota=True)
+            if state_of(QUOTA, used_pct, maximum) == "spent":
+                self.stop(QUOTA.name)
+        return True
 
     def count_running(self, tools: int) -> None:
         for run in self.chain:

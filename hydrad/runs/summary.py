@@ -30,6 +30,8 @@ class RunSummary(Struct, gc=False):
     handoffs: int = 0
     max_handoffs: int = 0
     cause: str | None = None  # of a fault that has stopped it
+    quota_window: str | None = None
+    has_quota: bool | None = None
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "RunSummary":
@@ -53,6 +55,10 @@ class RunSummary(Struct, gc=False):
 
     def note_cause(self, cause: str) -> None:
         self.cause = cause
+
+    def note_login(self, has_quota: bool) -> None:
+        """Note whether one of its agents has a quota. One that has is enough."""
+        self.has_quota = self.has_quota or has_quota
 
     def note_denial(self) -> None:
         self.denied = True

@@ -32,6 +32,7 @@ from hydrad.sessions.clues import Named, Opening, Outgrown, Size
 from hydrad.sessions.crosscheck import CrossCheck
 from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.forecast import LINE, Forecaster
+from hydrad.sessions.login import Login
 from hydrad.sessions.observations import Compaction, Input, Levels, Output, Steps
 from hydrad.sessions.status_line import Agreement
 from hydrad.spend.rates import Product
@@ -42,6 +43,8 @@ from hydrad.system.structs import fast_assignment
 # After a compaction the context is the fixed preamble plus a summary. Typical sizes:
 LARGEST_PREAMBLE = 30_000
 SUMMARY = 12_000
+
+MOST_QUOTA_WINDOWS = 32
 
 _HORIZON = int(RISK_HORIZON)
 # A record is made for every row. Filling a copy of this spares a dict from growing three times.
@@ -99,6 +102,8 @@ class Session(Struct, gc=False, array_like=True):
     denied_at: str = ""  # when its client last refused a tool for want of permission
     last_tool: str | None = None  # the id of its latest tool call
     crosscheck: CrossCheck = field(default_factory=CrossCheck)
+    login: Login | None = None  # looked up only for a limit on quota
+    quota_windows: tuple[str, ...] = ()  # those that it or a subagent of it has shown
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Session":
@@ -131,6 +136,7 @@ class Session(Struct, gc=False, array_like=True):
         second reading must not add to.
         """
         self.run, self.run_name, self.fed_levels = old.run, old.run_name, old.fed_levels
+        self.login, self.quota_windows = old.login, old.quota_windows
         self.evidence = old.evidence.taught()
         self.activity = old.activity.without_rows()
         self.spend = old.spend or self.spend
@@ -207,6 +213,20 @@ class Session(Struct, gc=False, array_like=True):
         self.tool_calls += work.calls
         self.output_bytes += work.output_bytes
         self.worked_at, self.counted_until = time, ""
+
+    def note_quota_window(self, window: str) -> bool:
+        """Note that it has shown a window of its account's quota. Returns True if that is news."""
+        if is_news := window not in self.quota_windows:
+            self.quota_windows = (*self.quota_windows[1 - MOST_QUOTA_WINDOWS :], window)
+        return is_news
+
+    def note_login(self, login: Login, is_new_process: bool) -> bool:
+        """Note how it pays, and return True if that is news."""
+        before = self.login, self.quota_windows
+        self.login = login
+        if is_new_process and not (login.is_subscription or login.gateway):
+            self.quota_windows = ()  # it may have been resumed with a key, as its quota ran out
+        return before != (self.login, self.quota_windows)
 
     def note_denial(self, time: str) -> None:
         self.denied_at = time

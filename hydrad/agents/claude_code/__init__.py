@@ -4,6 +4,7 @@ from hydrad.agents.claude_code.hooks import Hooks
 from hydrad.agents.claude_code.install import SettingsInstaller
 from hydrad.agents.claude_code.launch import PluginLauncher
 from hydrad.agents.claude_code.layout import Projects
+from hydrad.agents.claude_code.login import ClaudeLogin
 from hydrad.agents.claude_code.processes import SessionFiles
 from hydrad.agents.claude_code.service import BackgroundService
 from hydrad.agents.claude_code.transcript import TranscriptReader
@@ -32,6 +33,7 @@ AGENT = Agent(
     forecaster=Forecaster(bytes_per_token=3.0, coefficients=_FITTED),
     support=Support("2.1.358", hides="The tokens of compactions and other side calls"),
     dialect=Hooks(),
+    login=ClaudeLogin(),
     launcher=PluginLauncher(),
     service=BackgroundService(),
     installer=SettingsInstaller,

@@ -9,6 +9,7 @@ from typing import Any
 
 from hydrad.agents.claude_code.hooks import installed_hooks
 from hydrad.agents.claude_code.layers import is_on
+from hydrad.agents.claude_code.mod import installing_mod, uninstalling_mod
 from hydrad.agents.claude_code.settings import managed_files, project_files, setting
 from hydrad.agents.interface.installing import RUN_INSTALL, Finding
 from hydrad.agents.interface.launching import Floor
@@ -19,7 +20,7 @@ from hydrad.agents.shared.settings_installer import (
     misshapen,
 )
 from hydrad.errors import HydradError
-from hydrad.system.edits import Document
+from hydrad.system.edits import Document, Edit
 from hydrad.system.files import settings_in
 
 # hydrad's command runs in the background and holds none of the pipes, so the user's status line
@@ -40,6 +41,12 @@ class SettingsInstaller(SettingsFileInstaller):
 
     def hooks_table(self, hook: str) -> dict[str, Any]:
         return installed_hooks(hook)
+
+    def installing(self, hook: Path, version_output: str) -> list[Edit]:
+        return [*super().installing(hook, version_output), *installing_mod(self.home)]
+
+    def uninstalling(self) -> list[Edit]:
+        return [*uninstalling_mod(self.home), *super().uninstalling()]
 
     def refuse(self, complaint: str) -> None:
         raise HydradError(f"{complaint}. Nothing was changed")

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from msgspec.json import Decoder
-
 from hydrad.agents.claude_code.arguments import HOOKS_OFF_FLAGS, SYNTAX, options_in
 from hydrad.agents.claude_code.ask import ControlQuestion
 from hydrad.agents.claude_code.headless import Print
 from hydrad.agents.claude_code.hooks import run_hooks
 from hydrad.agents.claude_code.layers import is_on
+from hydrad.agents.claude_code.mod import mod_files
 from hydrad.agents.claude_code.settings import (
+    inline_or_file,
     managed_files,
     merged,
     own_files,
@@ -27,7 +27,6 @@ from hydrad.agents.interface.launching import (
     StillStarting,
 )
 from hydrad.errors import CannotGovern
-from hydrad.system import jsonl
 from hydrad.system.files import settings_in
 
 GATE_FLOOR = Floor("Claude Code", "2.1.295", "runs a tool whose hook has failed")
@@ -83,28 +82,34 @@ class PluginLauncher(Launcher):
         if takes_plugins:
             env |= self.inherited(needs, host)
             if _PLUGIN_DIRS in merged(settings, "env"):  # which replaces ours
-                plugin = env[_PLUGIN_DIRS].rpartition(":")[2]
-                argv = [argv[0], f"--plugin-dir={plugin}", *argv[1:]]
+                flags = [f"--plugin-dir={plugin}" for plugin in _plugins(needs, host)]
+                argv = [argv[0], *flags, *argv[1:]]
         return Launch(argv, env)
 
     def headless(self, argv: Sequence[str]) -> Print:
         return Print(argv)
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
-        plugin = host.scratch(
-            {
-                ".claude-plugin/plugin.json": {"name": "hydrad"},
-                "hooks/hooks.json": {"hooks": run_hooks(host.hook, blocking=needs.gate)},
-            }
-        )
-        return {_PLUGIN_DIRS: ":".join(filter(None, (host.environ.get(_PLUGIN_DIRS), plugin)))}
+        folders = host.environ.get(_PLUGIN_DIRS), *_plugins(needs, host)
+        return {_PLUGIN_DIRS: ":".join(filter(None, folders))}
+
+
+def _plugins(needs: Needs, host: Host) -> list[str]:
+    """Write our plugins, and return their folders: the mod for quota, and the hooks."""
+    hooks = {
+        ".claude-plugin/plugin.json": {"name": "hydrad"},
+        "hooks/hooks.json": {"hooks": run_hooks(host.hook, blocking=needs.gate)},
+    }
+    mod = {f"quota/{name}": data for name, data in mod_files("hydrad-run-quota").items()}
+    folder = host.scratch({**mod, **hooks})
+    return [f"{folder}/quota", folder]
 
 
 def _own_settings(options: dict[str, str], host: Host) -> Layers:
     sources = options.get("--setting-sources", "user,project,local")
     files = zip(("user", "project", "local"), own_files(host.home, host.cwd), strict=True)
     layers = [settings_in(path) for name, path in files if name in sources]
-    return [*layers, _inline_or_file(options.get("--settings"))]
+    return [*layers, inline_or_file(options.get("--settings"))]
 
 
 def _policy(program: str, options: dict[str, str], host: Host) -> tuple[Layers, bool]:
@@ -113,7 +118,7 @@ def _policy(program: str, options: dict[str, str], host: Host) -> tuple[Layers, 
     The client is asked only if a server or a helper program supplies some of those settings.
     """
     layers = [
-        _inline_or_file(options.get("--managed-settings")),
+        inline_or_file(options.get("--managed-settings")),
         *map(settings_in, managed_files()),
     ]
     if not (setting(layers, "policyHelper") or settings_in(f"{host.home}/remote-settings.json")):
@@ -123,13 +128,6 @@ def _policy(program: str, options: dict[str, str], host: Host) -> tuple[Layers, 
         host.ask([program, *question.args], question.requests, question.read, question.env)
     told = question.settings()
     return ([layers[0], told] if told else layers), question.hooks_are_off()
-
-
-def _inline_or_file(given: str | None) -> dict[str, Any]:
-    if not given:
-        return {}
-    inline = jsonl.readable(Decoder(dict[str, Any]), [given.encode(errors="replace")])
-    return next(inline, {}) or settings_in(given)
 
 
 def _check_hooks_are_on(

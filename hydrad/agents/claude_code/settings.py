@@ -3,7 +3,11 @@
 import glob
 from typing import Any
 
+from msgspec.json import Decoder
+
 from hydrad.agents.claude_code.layers import MANAGED, MANAGED_FOLDER
+from hydrad.system import jsonl
+from hydrad.system.files import settings_in
 
 
 def own_files(home: str, cwd: str | None) -> list[str]:
@@ -17,6 +21,14 @@ def project_files(folder: str) -> list[str]:
 
 def managed_files() -> list[str]:
     return [MANAGED, *sorted(glob.glob(f"{MANAGED_FOLDER}/*.json"))]
+
+
+def inline_or_file(given: str | None) -> dict[str, Any]:
+    """Return the settings that a flag gives, as JSON or as a path."""
+    if not given:
+        return {}
+    inline = jsonl.readable(Decoder(dict[str, Any]), [given.encode(errors="replace")])
+    return next(inline, {}) or settings_in(given)
 
 
 def setting(settings: list[dict[str, Any]], name: str) -> Any:

@@ -5,6 +5,7 @@ from hydrad.agents.codex.install import HooksFileInstaller
 from hydrad.agents.codex.interrupt import TurnInterrupter
 from hydrad.agents.codex.launch import ConfigLauncher
 from hydrad.agents.codex.layout import Rollouts
+from hydrad.agents.codex.login import CodexLogin
 from hydrad.agents.codex.rollout import RolloutReader
 from hydrad.agents.codex.service import SharedServer
 from hydrad.agents.codex.window import CompactLimit
@@ -33,6 +34,7 @@ AGENT = Agent(
     forecaster=Forecaster(bytes_per_token=3.7, coefficients=_FITTED, overhead=150.0),
     support=Support("0.177.4", hides="What a web search found; some tools fire no hook"),
     dialect=Hooks(),
+    login=CodexLogin(),
     launcher=ConfigLauncher(),
     service=SharedServer(),
     interrupter=TurnInterrupter(),

@@ -6,6 +6,7 @@ from hydrad.agents.copilot.install import HookFileInstaller
 from hydrad.agents.copilot.interrupt import TurnInterrupter
 from hydrad.agents.copilot.launch import PluginLauncher
 from hydrad.agents.copilot.layout import HOME_VARIABLE, SessionState
+from hydrad.agents.copilot.login import CopilotLogin
 from hydrad.agents.copilot.window import BackgroundCompaction
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.support import Support
@@ -25,6 +26,7 @@ AGENT = Agent(
         hides="The calls that a rewind drops; premium requests",
     ),
     dialect=Hooks(),
+    login=CopilotLogin(),
     launcher=PluginLauncher(),
     interrupter=TurnInterrupter(),
     installer=HookFileInstaller,

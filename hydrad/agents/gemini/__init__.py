@@ -5,6 +5,7 @@ from hydrad.agents.gemini.hooks import Hooks
 from hydrad.agents.gemini.install import ExtensionInstaller
 from hydrad.agents.gemini.launch import FLOOR, HOME_VARIABLE, PreloadLauncher
 from hydrad.agents.gemini.layout import Chats
+from hydrad.agents.gemini.login import GeminiLogin
 from hydrad.agents.gemini.window import Compression
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.support import Support
@@ -20,6 +21,7 @@ AGENT = Agent(
     reader=ChatReader,
     forecaster=Forecaster(bytes_per_token=3.7),
     dialect=Hooks(),
+    login=GeminiLogin(),
     launcher=PreloadLauncher(),
     installer=ExtensionInstaller,
     windows=Compression(),

@@ -10,6 +10,7 @@ from hydrad.agents.interface.hooking import Dialect
 from hydrad.agents.interface.installing import Installer
 from hydrad.agents.interface.interrupting import Interrupter
 from hydrad.agents.interface.launching import Launcher
+from hydrad.agents.interface.paying import LoginRules
 from hydrad.agents.interface.presence import ProcessFiles
 from hydrad.agents.interface.reading import Layout, Reader
 from hydrad.agents.interface.serving import Service
@@ -42,6 +43,7 @@ class Agent:
     windows: WindowRules = field(default_factory=WindowRules)
     process_files: ProcessFiles | None = None
     service: Service | None = None
+    login: LoginRules | None = None  # every agent that has hooks declares it
     interrupter: Interrupter | None = None
     # If it states a total: part of the id of each model that it charges at list price there.
     totals_at_list_price: str = ""
@@ -55,9 +57,13 @@ class Agent:
         """Return the folder that the daemon watches for this agent's sessions."""
         return self.root_for(os.environ).absolute()
 
+    def home_for(self, environ: Mapping[str, str]) -> Path:
+        """Return the own folder of a client with this environment."""
+        return paths.folder_in(environ, self.home_variable, self.home_default) / self.home_inside
+
     def root_for(self, environ: Mapping[str, str]) -> Path:
         """Return the folder in which a client with this environment keeps its sessions."""
-        home = paths.folder_in(environ, self.home_variable, self.home_default) / self.home_inside
+        home = self.home_for(environ)
         if self.root_variable and environ.get(self.root_variable):
             home = paths.folder_in(environ, self.root_variable, "")
         return self.layout.root(home, environ)

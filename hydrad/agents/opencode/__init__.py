@@ -7,6 +7,7 @@ from hydrad.agents.opencode.hooks import Hooks
 from hydrad.agents.opencode.install import PluginInstaller
 from hydrad.agents.opencode.launch import PluginLauncher
 from hydrad.agents.opencode.layout import EventLog
+from hydrad.agents.opencode.login import OpenCodeLogin
 from hydrad.agents.opencode.window import Limits
 from hydrad.sessions.forecast import Forecaster
 
@@ -26,6 +27,7 @@ AGENT = Agent(
         "which cache writes last an hour; without its plugin, a wait for a limit's reset",
     ),
     dialect=Hooks(),
+    login=OpenCodeLogin(),
     launcher=PluginLauncher(),
     installer=PluginInstaller,
     windows=Limits(),

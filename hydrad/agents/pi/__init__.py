@@ -7,6 +7,7 @@ from hydrad.agents.pi.hooks import Hooks
 from hydrad.agents.pi.install import ExtensionInstaller
 from hydrad.agents.pi.launch import ExtensionLauncher
 from hydrad.agents.pi.layout import HOME_DEFAULT, HOME_VARIABLE, SessionFiles
+from hydrad.agents.pi.login import PiLogin
 from hydrad.agents.pi.window import Catalogues
 from hydrad.sessions.forecast import Forecaster
 
@@ -25,6 +26,7 @@ AGENT = Agent(
         "extension starts",
     ),
     dialect=Hooks(),
+    login=PiLogin(),
     launcher=ExtensionLauncher(),
     installer=ExtensionInstaller,
     windows=Catalogues(),

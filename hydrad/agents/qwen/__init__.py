@@ -7,6 +7,7 @@ from hydrad.agents.qwen.hooks import Hooks
 from hydrad.agents.qwen.install import ExtensionInstaller
 from hydrad.agents.qwen.launch import DefaultsLauncher
 from hydrad.agents.qwen.layout import Projects
+from hydrad.agents.qwen.login import QwenLogin
 from hydrad.agents.qwen.service import DetachedServer
 from hydrad.agents.qwen.window import AutoCompact
 from hydrad.sessions.forecast import Forecaster
@@ -21,6 +22,7 @@ AGENT = Agent(
     reader=ChatReader,
     forecaster=Forecaster(bytes_per_token=3.7),
     dialect=Hooks(),
+    login=QwenLogin(),
     launcher=DefaultsLauncher(),
     service=DetachedServer(),
     installer=ExtensionInstaller,

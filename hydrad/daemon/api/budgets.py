@@ -1,6 +1,7 @@
 """The public requests about standing budgets."""
 
 from hydrad.budget.allowance import named
+from hydrad.daemon.api.runs import check_window
 from hydrad.daemon.daemon import Daemon
 from hydrad.protocol import Message, requests
 from hydrad.protocol.requests import Refused
@@ -13,7 +14,10 @@ async def extend(daemon: Daemon, request: requests.BudgetExtend) -> Message:
     await daemon.settings_problem()  # which takes in an edit that has just been saved
     daemon.engine.process(now := clock.now())
     limits, session = named(request["limits"]), request.get("session")
-    record = daemon.engine.budgets.extend(request["budget"], session, limits, now)
+    check_window(
+        request["limits"], name := request["budget"], daemon.engine.budgets.window_of(name)
+    )
+    record = daemon.engine.budgets.extend(name, session, limits, now)
     if not await daemon.saver.on_disk(STORE_TIMEOUT):
         raise Refused("not_stored", "the budget is extended, but that could not be put on disk")
     return {"type": "budget", **record}

@@ -1,10 +1,11 @@
 """The public requests about runs, which orchestrators and the commands that steer a run send."""
 
-from hydrad.budget.allowance import named
+from hydrad.budget.allowance import named, quota_window_in
 from hydrad.budget.limits import COST, LIMITS
 from hydrad.daemon.daemon import Daemon
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.protocol import Message, requests
+from hydrad.protocol.records import RunLimits
 from hydrad.protocol.requests import Refused
 from hydrad.runs.endings import UNGOVERNED, Exit
 from hydrad.system import clock
@@ -33,6 +34,7 @@ class RunRequests:
             opened.run.stop("user")
             self._runs.changed(opened, now)
         else:
+            check_window(request["limits"], request["run"], opened.run.summary.quota_window)
             self._runs.extend(opened, request["run"], named(request["limits"]), now)
         return reply_with(opened, now)
 
@@ -78,6 +80,12 @@ async def check_prices(daemon: Daemon, request: requests.RunOptions) -> None:
     is_capped = (request.get("limits") or {}).get(COST.field) is not None
     if is_capped and (problem := await daemon.settings_problem()):
         raise Refused("bad_settings", problem)
+
+
+def check_window(limits: RunLimits, name: str, own: str | None) -> None:
+    """Refuse to add to the limit on a window, unless that is the window which `name` limits."""
+    if (window := quota_window_in(limits)) not in (None, own):
+        raise Refused("conflict", f"{name} has no limit on {window} alone; leave the window out")
 
 
 def reply_with(opened: OpenRun, now: Now) -> Message:

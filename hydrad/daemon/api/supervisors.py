@@ -73,6 +73,7 @@ class Supervisor:
             self._runs.changed(opened, now)
         if request.get("succeeded"):
             self._engine.audit.check_finished_run(opened, now)
+            self._engine.quota_watch.check_finished_run(opened, now)
         if status is None:
             all_news = Listener(self._engine.roster.of_run(id), self._runs.children_of(id))
             return _news(opened, all_news, now)

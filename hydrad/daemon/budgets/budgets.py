@@ -4,17 +4,19 @@ import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hydrad.budget.limits import COST, LIMITS, REPEATS, TOKENS
+from hydrad.budget.limits import COST, LIMITS, QUOTA, REPEATS, TOKENS
 from hydrad.budget.standing import StandingBudget, record_of
 from hydrad.daemon.budgets.ledger import Ledger
 from hydrad.daemon.budgets.notes import Notes
 from hydrad.daemon.saving.changes import Changes
+from hydrad.daemon.sessions.accounts import Accounts
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.sessions import Sessions
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.history.charge_book import ChargeBook, Move
 from hydrad.protocol.records import BudgetRecord
 from hydrad.protocol.requests import Refused
+from hydrad.runs.metering import IN_A_ROW
 from hydrad.spend.charges import Amount
 from hydrad.spend.periods import Zone, day_at, name_of
 from hydrad.store.store import Store
@@ -41,7 +43,10 @@ class Budgets:
         book: ChargeBook,
         directory: Directory,
         sessions: Sessions,
+        accounts: Accounts,
     ) -> None:
+        self.limit_quota = False  # whether any of them does
+        self._accounts, self._updated_at = accounts, 0.0
         self.zone: Zone = None
         self.has_read_disk = asyncio.Event()  # so the sums have what was spent with no daemon
         self.notes = Notes(store, changes)
@@ -57,6 +62,7 @@ class Budgets:
 
     def configure(self, budgets: Sequence[StandingBudget], zone: Zone) -> None:
         self._budgets, self.zone, self._must_sum_up = budgets, zone, True
+        self.limit_quota = any(QUOTA.field in budget.limits for budget in budgets)
         self._changes.wake_engine()
 
     def sum_up_again(self) -> None:
@@ -75,7 +81,7 @@ class Budgets:
 
         Returns the new charges.
         """
-        moves = self._book.take_moves()
+        moves, self._updated_at = self._book.take_moves(), now.wall
         if is_afresh := self._must_sum_up or not self._ledger.is_current(now.wall):
             self._ledger.sum_up(self._budgets, self.zone, now.wall)
             self._must_sum_up = self._has_moved = False
@@ -143,6 +149,25 @@ class Budgets:
         self._announce(standing, now)
         return standing.record
 
+    def announce_quota(self, now: Now) -> None:
+        """Announce what follows for each live session from a change in an account's quota."""
+        for main in self._listed(self._sessions.listed):
+            for standing in self._of_session(main):
+                self._announce(standing, now)
+
+    def why_quota_is_unseen(self, main: Tracked) -> str | None:
+        """Return why a budget that covers a session cannot hold its quota, if one cannot."""
+        has_responded = main.session.crosscheck.responses >= IN_A_ROW
+        for budget, _ in self._of_session(main) if self.limit_quota else ():
+            why = self._accounts.why_unseen(main, budget.quota_window, has_responded)
+            if why and QUOTA.field in budget.limits:
+                return f"{QUOTA.field} of the budget {budget.name} cannot be held: {why}"
+        return None
+
+    def window_of(self, name: str) -> str | None:
+        """Return the window of quota that a budget names, if any."""
+        return next((x.quota_window for x in self._budgets if x.name == name), None)
+
     def main_of(self, tracked: Tracked) -> Tracked:
         """Return the topmost session above one that is followed, or else that one."""
         if tracked.session.parent is None:
@@ -189,7 +214,17 @@ class Budgets:
         if REPEATS.field in budget.limits:
             counters[REPEATS.counter] = self._repeats_in(main)
         added, context = self.note_for(budget, main).added, self._sessions.listed.get(main)
-        return Standing(budget, record_of(budget, counters, added, main, context))
+        if QUOTA.field not in budget.limits:
+            return Standing(budget, record_of(budget, counters, added, main, context))
+        window, tracked = budget.quota_window, self._directory.get(main)
+        reading = self._accounts.reading(tracked, window, self._updated_at) if tracked else None
+        counters[QUOTA.counter] = reading.used_pct if reading else 0
+        record = record_of(budget, counters, added, main, context)
+        record["quota_window"] = reading.window if reading else window
+        # A window's reset frees none of the other limits.
+        if reading and (record["exceeded"] or record["nearing"]) in (None, QUOTA.name):
+            record["resets_at"] = reading.resets_at
+        return Standing(budget, record)
 
     def _repeats_in(self, main: str) -> int:
         """Return the longest loop of a session or its subagents since its latest prompt."""

@@ -88,6 +88,21 @@ class Holding:
                 if why := self._why_held(tracked, covering):
                     self.interrupts.soon(tracked, why)
 
+    def check_quota(self, now: Now) -> None:
+        """Stop the turns under way that a new figure of quota has put under a spent budget."""
+        if not self._budgets.limit_quota:
+            return
+        self._budgets.announce_quota(now)
+        for tracked in self._directory:
+            if (
+                tracked.session.id in self._sessions.listed
+                and tracked.session.activity.is_under_way
+            ):
+                covering = self._budgets.covering(tracked)
+                self._stop_run(tracked, covering, now)
+                if why := self._why_held(tracked, covering):
+                    self.interrupts.soon(tracked, why)
+
     def problems(self) -> list[Problem]:
         """Return a problem for each live session that spends past a limit."""
         found = []
@@ -102,7 +117,15 @@ class Holding:
                 why = "its hooks have not stopped it" if is_hooked else "it calls no hooks"
                 message = f"session {name} has spent past the budget {spent[0].budget.name}: {why}"
                 found.append(Problem("unheld", message))
-        return found
+        return found + self._unseen_quotas()
+
+    def _unseen_quotas(self) -> list[Problem]:
+        live = map(self._directory.get, self._sessions.listed if self._budgets.limit_quota else ())
+        return [
+            Problem("unheld", f"session {main.session.id}: {why}")
+            for main in live
+            if main and not main.session.parent and (why := self._budgets.why_quota_is_unseen(main))
+        ]
 
     def prune(self) -> None:
         self._stopped = {x: turn for x, turn in self._stopped.items() if x in self._directory}

@@ -14,6 +14,7 @@ from hydrad.daemon.hooks.waiting import Waiting
 from hydrad.daemon.reading.reader import Reader
 from hydrad.daemon.runs.lineage import level_of
 from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.quota_watch import limited_in
 from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.hook import LINGER, is_budgeted
@@ -187,11 +188,16 @@ class Gate:
         self._roster.join(tracked, opened, earliest, now)
 
     def _note_quota(self, hook: Hook, tracked: Tracked, now: Now) -> None:
-        for window, used_pct, resets_at in hook.event.quota:  # as of the session's last response
+        """Take in the quota that a hook shows, and how its session pays if a limit needs that."""
+        engine, event, opened = self._engine, hook.event, self._runs.get(hook.run)
+        if engine.budgets.limit_quota or (opened and limited_in(opened.run)):
+            engine.accounts.learn_login(tracked, event, hook.pid)
+        # A status line repeats the figure of its session's last response, however old that is.
+        is_repeated = event.kind is HookKind.STATUS_LINE
+        time = tracked.session.updated_at if is_repeated else to_text(hook.sent_at)
+        for window, used_pct, resets_at in event.quota:
             resets = to_text(resets_at) if resets_at else None
-            quota = Quota(tracked.session.updated_at, window, used_pct, resets)
-            account = self._engine.streams.account_behind(tracked)
-            self._engine.quotas.note(hook.agent.name, account, quota, now)
+            engine.accounts.note_quota(tracked, Quota(time, window, used_pct, resets), now)
 
     async def _verdict(self, hook: Hook, tracked: Tracked) -> Verdict:
         """Count a hook against its run once the transcript has caught up, and make that durable."""
@@ -211,6 +217,7 @@ class Gate:
         self._engine.audit.check_signs(opened, tracked, now)
         if missing_sign:
             self._engine.audit.stop_for_sign(opened, tracked, missing_sign, now)
+        self._engine.quota_watch.check_hook(opened, tracked, event.kind, now)
         verdict = self._count(hook, event, tracked, opened, now)
         time_left = min(hook.gives_up_at - now.steady - 1, STORE_TIMEOUT)
         if not opened.run.needs_hooks or await self._saver.on_disk(time_left):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from hydrad.budget.allowance import Allowance, named
+from hydrad.budget.allowance import Allowance, named, quota_window_in
 from hydrad.budget.limits import DEADLINE, LIMITS
 from hydrad.daemon.runs.lineage import level_of
 from hydrad.daemon.runs.open_run import OpenRun
@@ -259,7 +259,8 @@ class Runs:
             )
         limits, terms = named(options.get("limits")), self.terms_of(options, parent, pid, now.wall)
         id = id or new_id(needs_hooks(limits, terms.stop_at, parent), terms.advise, os.urandom(6))
-        summary = RunSummary.from_record({**options, "started_at": now.text})
+        more = {"started_at": now.text, "quota_window": quota_window_in(options.get("limits"))}
+        summary = RunSummary.from_record({**options, **more})
         return Run(id, terms, Allowance(limits), now.steady, summary)
 
     def terms_of(

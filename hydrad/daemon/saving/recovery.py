@@ -83,6 +83,7 @@ class _Recovery:
                 tracked.life.lose_chain()
             for opened in self._runs.values():
                 opened.run.lose_chain()
+            self._engine.quotas.lose_chains()
         if store.is_new or store.repairs:
             restore_history(self._engine, self._runs)
         true_until = position.seq if position and is_log_whole else 0
@@ -185,6 +186,9 @@ class _Recovery:
                 sessions[str(event.get("session"))] = event
             elif kind in RUN_TYPES:
                 runs[str(event.get("run"))] = event
+            elif kind == "quota" and event["seq"] > true_until:
+                with self._applying(event):
+                    self._engine.quotas.continue_from(event)
         for name, event in sessions.items():
             if event["seq"] > true_until or name not in self._sessions:
                 with self._applying(event):

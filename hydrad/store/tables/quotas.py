@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from hydrad.protocol.records import BudgetStateName
 from hydrad.store.table import Table
 
 
@@ -13,6 +14,8 @@ class StoredQuota(Struct, gc=False):
     used_pct: float
     resets_at: str | None
     seen_at: float
+    provider: str = ""  # through which the figure came, where the client names one
+    announced: BudgetStateName = "ok"  # the state in its latest event
 
 
 def quota_id(agent: str, account: str, window: str) -> str:

@@ -1,5 +1,9 @@
+import base64
 import json
+import re
+import time
 
+from hydrad.system.times import to_text
 from tests.rig.api import providers
 from tests.rig.home import put
 from tests.rig.profiles.profile import MARK, Profile, hooks, merge_into, questions
@@ -20,6 +24,18 @@ class Codex(Profile):
             f'base_url = "{url}/v1"\nenv_key = "MOCK_API_KEY"\nwire_api = "responses"\n',
         )
         return {"MOCK_API_KEY": "dummy"}
+
+    def subscribe(self, home):
+        config = home / ".codex/config.toml"
+        text = config.read_text().replace('env_key = "MOCK_API_KEY"', "requires_openai_auth = true")
+        url = re.search(r'base_url = "(.*)/v1"', text)[1]
+        put(config, f'chatgpt_base_url = "{url}"\n{text}')
+        claims = {"https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}, "exp": 2**32}
+        token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().strip('=')}.x"
+        tokens = {"id_token": token, "access_token": token, "refresh_token": "dummy"}
+        saved = {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": to_text(time.time())}
+        put(home / ".codex/auth.json", saved)
+        return {}
 
     def command(self, prompt="RUN:main"):
         anywhere = "--skip-git-repo-check", "-s", "danger-full-access"

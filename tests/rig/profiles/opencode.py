@@ -22,6 +22,11 @@ class OpenCode(Profile):
             "npm_config_offline": "true",
         }
 
+    def subscribe(self, home):
+        login = {"type": "oauth", "access": "dummy", "refresh": "dummy", "expires": 2**42}
+        put(home / ".local/share/opencode/auth.json", {"anthropic": login})
+        return {}
+
     def command(self, prompt="RUN:main"):
         return ["opencode", "run", "-m", "anthropic/claude-haiku-4-5", prompt]
 

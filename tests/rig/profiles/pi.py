@@ -22,6 +22,11 @@ class Pi(Profile):
         put(home / ".pi/agent/settings.json", {"compaction": {"keepRecentTokens": 100}})
         return {"ANTHROPIC_API_KEY": "dummy", "PI_OFFLINE": "1"}
 
+    def subscribe(self, home):
+        login = {"type": "oauth", "access": "dummy", "refresh": "dummy", "expires": 2**42}
+        put(home / ".pi/agent/auth.json", {"anthropic": login})
+        return {}
+
     def command(self, prompt="RUN:main"):
         return ["pi", "--model", "anthropic/claude-haiku-4-5", "-p", prompt]
 

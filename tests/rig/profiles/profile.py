@@ -74,6 +74,10 @@ class Profile(ABC):
     def interactive(self):
         """Return the command for an interactive session in which every tool is allowed."""
 
+    def subscribe(self, home):
+        """Sign it in to a subscription with a dummy token, and return the variables for that."""
+        return self.on_a_plan
+
     def skip_welcome(self, home, project):
         """Write the answers to the questions that it asks at its first interactive start."""
         return
