@@ -15,6 +15,7 @@ import pytest
 
 from tests.bench import (
     activity,
+    budgets,
     charges,
     commands,
     database,
@@ -51,6 +52,7 @@ SECTIONS = {
     "stalls": scale.stalls,
     "hooks": hooks.hooks_and_charges,
     "steps": hooks.steps,
+    "budgets": budgets.far_from_a_limit,
     "supervising": footprint.supervising,
     "runs": hooks.many_runs,
     "history": hooks.stored_runs,

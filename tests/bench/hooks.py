@@ -93,29 +93,35 @@ def stored_runs(_transcripts):
         yield "`hydrad runs --json`, all of them", took(everything), ""
 
 
+def step(sandbox, *prefix):
+    """The median seconds from one model call of Claude Code to its next."""
+    asked_at = []
+
+    def script():
+        for number in range(STEPS):
+            asked_at.append(time.perf_counter())
+            yield Step([bash(f"true {number}")])
+
+    sandbox.api.script(main=script())
+    done = sandbox.run(*prefix, *claude())
+    assert (done.returncode, len(asked_at)) == (0, STEPS), done.stderr
+    return statistics.median(b - a for a, b in itertools.pairwise(asked_at))
+
+
 def steps(_transcripts):
     """The real Claude Code, with a model and a tool that answer at once: the worst case."""
     with scratch_home() as home, closing(Sandbox(home, "claude-code")) as sandbox:
         home.serve()
 
-        def step(*prefix):
-            asked_at = []
-
-            def script():
-                for number in range(STEPS):
-                    asked_at.append(time.perf_counter())
-                    yield Step([bash(f"true {number}")])
-
-            sandbox.api.script(main=script())
-            done = sandbox.run(*prefix, *claude())
-            assert (done.returncode, len(asked_at)) == (0, STEPS), done.stderr
-            return statistics.median(b - a for a, b in itertools.pairwise(asked_at))
-
-        yield "A step of Claude Code with no hydrad", took(bare := step()), ""
+        yield "A step of Claude Code with no hydrad", took(bare := step(sandbox)), ""
         for name, *flags in (
             ("`--max-calls`", "--max-calls", 1000),
             ("`--max-cost`, far from the limit", "--max-cost", 1000),
             ("`--max-cost`, near the limit", "--max-cost", 0.5),
             ("`--stop-at`", "--stop-at", "emergency"),
         ):
-            yield f"Added to it by {name}", took(step("hydrad", "run", *flags, "--") - bare), ""
+            yield (
+                f"Added to it by {name}",
+                took(step(sandbox, "hydrad", "run", *flags, "--") - bare),
+                "",
+            )

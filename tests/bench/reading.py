@@ -32,10 +32,10 @@ def status_line(transcripts):
         ("1 MB beside 2,000 old", MB, 2000),
     ):
         with scratch_home() as home:
-            yield from _status_line(home, transcripts, name, size, old)
+            yield from beside_ccusage(home, transcripts, name, size, old)
 
 
-def _status_line(home, transcripts, name, size, old):
+def beside_ccusage(home, transcripts, name, size, old):
     path = transcripts.write(home.projects / "p/s.jsonl", size)
     transcripts.write_old(home.projects, old)
     home.serve()

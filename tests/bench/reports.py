@@ -30,15 +30,23 @@ CHARGES = f"""
 """
 
 
+def start_history(home):
+    append(home.projects / "p/s.jsonl", call(20_000), call(30_000, "claude-opus-4-6"))
+    timed(home, "hydrad", "spend")
+
+
+def multiply_history(home):
+    """Turn the two responses of `start_history` into a year of them."""
+    with closing(sqlite3.connect(home.state / "state.db")) as database, database:
+        database.execute(SPENDERS)
+        database.execute(CHARGES, {"each": RESPONSES // SESSIONS})
+
+
 def a_year_of_a_million(_transcripts):
     with scratch_home() as small, scratch_home() as large:
-        for home in small, large:
-            responses = call(20_000), call(30_000, "claude-opus-4-6")
-            append(home.projects / "p/s.jsonl", *responses)
-            timed(home, "hydrad", "spend")
-        with closing(sqlite3.connect(large.state / "state.db")) as database, database:
-            database.execute(SPENDERS)
-            database.execute(CHARGES, {"each": RESPONSES // SESSIONS})
+        start_history(small)
+        start_history(large)
+        multiply_history(large)
         found = timed(large, "hydrad", "spend", "--since", "365d", "--json")[1].splitlines()
         assert sum(json.loads(row)["responses"] for row in found) == RESPONSES + 2
 
