@@ -156,8 +156,7 @@ class Engine:
         if news:
             self.audit.check(news, now)
         self.runs.expire(now)
-        changed = [*news.read, *(tracked for tracked, _ in news.records)] if news else ()
-        if moves := self.budgets.update(changed, now):
+        if moves := self.budgets.update(news.read if news else (), now):
             self.holding.check(moves, now)
         if self.quotas.update(now):
             self.quota_watch.check_all(now)

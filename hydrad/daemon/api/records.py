@@ -41,6 +41,7 @@ def record(engine: Engine, request: requests.Record, pid: int, now: Now) -> Sess
     sessions.read_to_end(tracked, now)
     sessions.save(tracked)
     engine.process(now, commit="later")
+    engine.budgets.update([tracked], now)  # the engine looks only at sessions that have a file
 
     if opened:  # it has no hooks, and is between two steps at each request
         before = opened.run.state
