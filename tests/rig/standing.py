@@ -1,8 +1,11 @@
 """A daily budget, and the work that spends it."""
 
+from contextlib import contextmanager
+
 from tests.rig.api import Step
 from tests.rig.clients import MARK
-from tests.rig.home import put
+from tests.rig.console import START_TIMEOUT
+from tests.rig.home import eventually, put
 
 STEP = 20_000  # tokens, roughly
 CAP = 47_000  # the second step brings a warning, and the third spends it
@@ -29,3 +32,43 @@ def endless(profile, most=12):
 
 def main_session(home):
     return next(event["session"] for event in home.events("mode") if not event["parent"])
+
+
+class Person:
+    """Someone at a client's terminal."""
+
+    def __init__(self, sandbox, terminal):
+        self.sandbox, self.terminal = sandbox, terminal
+        self.home, self.api, self.profile = sandbox.home, sandbox.api, sandbox.profile
+
+    @classmethod
+    @contextmanager
+    def at(cls, sandbox, cap=CAP):
+        """Install hydrad with a budget, and open the client."""
+        install(sandbox, cap)
+        with sandbox.terminal(*sandbox.profile.interactive(), size=(200, 60)) as terminal:
+            eventually(lambda: sandbox.profile.greeting in terminal.screen(), START_TIMEOUT)
+            yield cls(sandbox, terminal)
+            print(terminal.screen())
+
+    def prompt(self, name, *steps):
+        """Start a turn that the mock answers with these steps."""
+        self.api.script(**{name: steps})
+        self.terminal.enter(f"RUN:{name}", until=lambda: self.api.prompts(name))
+
+    def is_told(self, *texts):
+        """Wait until the screen has these texts, and both the client and hydrad are at rest."""
+        print(self.terminal.shows(*texts, without=self.profile.busy))
+        eventually(lambda: self.activities() == {"ready"})
+
+    def activities(self):
+        return {record["activity"] for record in self.home.client.status()["sessions"]}
+
+    def goes_on(self):
+        """Extend the budget and play a turn. Return the conversation that the model was sent."""
+        extend(self.home)
+        self.terminal.press("C-u")
+        self.prompt("again", Step(text="Going on."))
+        self.is_told("Going on.")
+        [conversation] = self.api.prompts("again")
+        return conversation

@@ -10,6 +10,7 @@ class Gemini(Profile):
     asks_for_summary = "(generate|evaluate|produce) the (updated )?<state_snapshot>"
     summary = "<state_snapshot>{}</state_snapshot>"
     greeting, busy = "Type your message", "esc to cancel"
+    compact = "/compress"
     lacks = {"waiting_for_the_reset": "it gives up on any delay of more than five minutes"}
 
     def configure(self, home, url):

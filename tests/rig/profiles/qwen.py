@@ -9,6 +9,7 @@ class Qwen(Profile):
     window, compacts_at = 262_144, 222_822
     asks_for_summary, summary = Gemini.asks_for_summary, Gemini.summary
     greeting, busy = "Type your message", "esc to cancel"
+    compact = "/compress"
     records_shell_escape = False
     asks_aside = r'SUGGESTION MODE|Managed memory has|^\[{"id":1,'  # the last picks memories
 
