@@ -74,7 +74,7 @@ def for_every_agent(run: str, socket: str, flags: Sequence[str], scratch: Path) 
     variables = {"HYDRAD_RUN": run, "HYDRAD_SOCKET": socket, "HYDRAD_LEVEL": ""} | needs.variables()
     added: dict[str, str] = {}
     for agent in AGENTS.values():
-        if agent.launcher:
+        if agent.launcher and agent.launcher.may_inherit(()):
             host = FileHost(agent, env, lambda: scratch, variables)
             added |= agent.launcher.inherited(needs, host)
         if agent.service:

@@ -66,9 +66,10 @@ def equip(
         return _outside([program, *command[1:]], agent, needs, host_for(agent, env))
     added: dict[str, str] = {}
     for other, launcher in LAUNCHERS.items():
-        if other is not agent and (needs.hooks or programs.find(launcher.programs[0])):
+        is_possible = needs.hooks or programs.find(launcher.programs[0])
+        if other is not agent and is_possible and launcher.may_inherit(() if agent else command):
             added |= launcher.inherited(needs, host_for(other, env))
-        if other.service and (other is agent or needs.hooks or programs.find(launcher.programs[0])):
+        if other.service and (other is agent or is_possible):
             added |= other.service.switched_off
     if agent:
         if agent.support:

@@ -155,7 +155,6 @@ def test_the_model_and_the_tools_are_given_what_they_get_without_a_run(home, cli
     assert prompt == bare_prompt
     assert {name for name in bare ^ in_a_run if not name.startswith("HYDRAD_")} == {
         "CLAUDE_CODE_PLUGIN_DIRS",
-        "NODE_OPTIONS",
         "OPENCODE_CONFIG_CONTENT",
         "QWEN_CODE_SYSTEM_DEFAULTS_PATH",
     }

@@ -39,16 +39,19 @@ def test_gemini_has_its_own_home_in_a_run(home, gemini):
     shared = put(home.path / "lib/a.txt", "SHARED-TEXT")
     put(home.path / "theirs/gemini-extension.json", {"name": "theirs", "version": "1.0.0"})
     put(home.path / "theirs/hooks/hooks.json", hooks("BeforeTool", f"touch {marks}"))
-    gemini.api.script(main=[Step([("read_file", {"file_path": str(shared)})]), Step()])
+    gemini.env["NODE_OPTIONS"] = "--no-warnings"
+    shows_options = gemini.profile.shell("echo $NODE_OPTIONS > options")
+    gemini.api.script(main=[Step([("read_file", {"file_path": str(shared)}), shows_options])])
     script = "gemini extensions install --consent ~/theirs && gemini mcp add -s user saved true && "
     script += shlex.join(gemini.profile.command())
     done = gemini.run("hydrad", "run", "--max-calls", 5, "--", "sh", "-c", script)
-    assert (done.returncode, "1/5 calls" in done.stderr) == (0, True), done.stderr
+    assert (done.returncode, "2/5 calls" in done.stderr) == (0, True), done.stderr
     assert "SHARED-TEXT" in gemini.api.prompts("main")[-1]
     assert '"saved"' in settings.read_text()
     assert (home.path / ".gemini/extensions/theirs/gemini-extension.json").exists()
     assert not list(home.path.glob(".gemini/extensions/hydrad*"))
     assert marks.exists()
+    assert (gemini.project / "options").read_text() == "--no-warnings\n"
 
 
 @pytest.mark.long
@@ -97,11 +100,20 @@ def test_all_is_counted_once_with_installed_hooks_and_twin_subagents_in_github_a
 
 
 @pytest.mark.long
+def test_gemini_is_held_when_a_package_runner_starts_it(home, gemini):
+    put(home.path / "bin/npx", f'#!/bin/sh\nshift; {binary("gemini")} "$@"\n').chmod(0o755)
+    gemini.api.script(main=forever(gemini))
+    command = "npx", "@google/gemini-cli@latest", *gemini.profile.command()[1:]
+    done = gemini.run("hydrad", "run", "--max-calls", 2, "--", *command, timeout=200)
+    assert (done.returncode, gemini.tools_run()) == (123, 2), done.stderr
+
+
+@pytest.mark.long
 def test_a_script_that_starts_it_by_name_and_then_by_path_has_one_budget(client):
-    (client.home.path / ".gemini/tmp").mkdir(parents=True)
     profile = client.profile
     client.api.script(main=itertools.chain([Step([profile.shell()]), Step()], forever(client)))
     name, *words = profile.command()
     script = f"{shlex.join([name, *words])}; {shlex.join([str(binary(name)), *words])}"
     done = client.run("hydrad", "run", "--max-calls", 3, "--", "sh", "-c", script, timeout=200)
-    assert (done.returncode, client.tools_run()) == (123, 3), done.stderr
+    expected = (125, 1) if name == "gemini" else (123, 3)  # its hooks come only from the shim
+    assert (done.returncode, client.tools_run()) == expected, done.stderr

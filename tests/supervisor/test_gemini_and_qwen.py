@@ -131,11 +131,15 @@ def test_gemini_keeps_its_extensions_and_the_users_node_options(home):
     assert not (home.path / ".gemini").exists()
 
 
-def test_node_gets_no_options_from_a_run_until_gemini_has_been_used(home):
-    command = "hydrad", "run", "--max-calls", 1, "--", "sh", "-c", "echo ${NODE_OPTIONS-unset}"
-    assert home.run(*command).stdout == "unset\n"
+def test_no_other_program_gets_node_options_from_a_run(home):
     (home.path / ".gemini/tmp").mkdir(parents=True)
-    assert "add_extension.cjs" in home.run(*command).stdout
+    script = "gemini; echo ${NODE_OPTIONS-unset}"
+    assert home.run("hydrad", "run", "--max-calls", 1, "sh", "-c", script).stdout == "unset\n"
+    assert "add_extension.cjs" in (home.path / "node").read_text()
+    home.serve()
+    orchestrator = "from hydrad.client import Client\nwith Client().run() as run: print(*run.env)"
+    names = home.run("python", "-c", orchestrator).stdout.split()
+    assert ("HYDRAD_RUN" in names, "NODE_OPTIONS" in names) == (True, False)
 
 
 def test_qwens_other_renderer_gets_no_node_options(home):

@@ -3,7 +3,7 @@
 // The client lists ~/.gemini/extensions, and joins each name to that path. This script adds a name
 // that leads to our folder. Nothing changes on disk, and every other file call is left alone.
 //
-// Every Node program in a run loads this file, so it keeps to syntax that old releases can parse.
+// What starts the client, such as npx, loads this file too. The client's tools do not.
 "use strict";
 const fs = require("fs");
 const os = require("os");
@@ -20,12 +20,21 @@ function isExtensionsFolder(folder) {
   return folder === path.join(home, ".gemini", "extensions");
 }
 
+// The client's first process starts a second one to do the work, and must pass the option on.
+function hideFromTools() {
+  if (!process.env.GEMINI_CLI_NO_RELAUNCH) return;
+  const ours = / ?--require="[^"]*add_extension\.cjs"/;
+  process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS || "").replace(ours, "");
+  if (!process.env.NODE_OPTIONS) delete process.env.NODE_OPTIONS;
+}
+
 function addExtension(ours) {
   const existsSync = fs.existsSync;
   const readdir = fs.promises.readdir;
   fs.existsSync = (file) => isExtensionsFolder(file) || existsSync(file);
   fs.promises.readdir = async (folder, options) => {
     if (options || !isExtensionsFolder(folder)) return readdir(folder, options);
+    hideFromTools();
     const theirs = existsSync(folder) ? await readdir(folder) : [];
     return [...theirs, path.relative(folder, ours)];
   };

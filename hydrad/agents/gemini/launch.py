@@ -4,7 +4,6 @@ No flag or variable adds a hook for a user who is not root, and extensions are l
 client's home. So Node preloads `add_extension.cjs`, which shows the client one more extension.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -72,11 +71,15 @@ class PreloadLauncher(Launcher):
         return Task(argv[0], SYNTAX.parse(argv[1:]))
 
     def inherited(self, needs: Needs, host: Host) -> Mapping[str, str]:
-        """Return the variables that add our extension; none if the client has never run here.
+        return _with_extension(needs, host)
 
-        Every Node program in the run sees them, so they are set only for those who use the client.
+    def may_inherit(self, command: Sequence[str]) -> bool:
+        """Tell whether a command names the client's package, as one for `npx` does.
+
+        No other gets the variables: a Node program fails to start if it cannot read the script,
+        as when it runs as another user or in a sandbox.
         """
-        return _with_extension(needs, host) if os.path.isdir(f"{host.home}/tmp") else {}
+        return any(word.startswith(self.packages) for word in command)
 
 
 def _check_switches(given: Arguments, host: Host) -> None:

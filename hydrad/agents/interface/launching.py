@@ -148,6 +148,10 @@ class Launcher(ABC):
         """Return variables that give the client our hooks, whatever starts it. Runs no program."""
         return {}
 
+    def may_inherit(self, command: Sequence[str]) -> bool:
+        """Tell whether a command that is not this client is to get the `inherited` variables."""
+        return True
+
     def is_governed(self, argv: Sequence[str], needs: Needs, host: Host, is_launched: bool) -> bool:
         """Return whether a running client has our hooks. `host` holds that client's environment.
 

@@ -26,7 +26,7 @@ class Preload:
     def _lasting_copy(self) -> Path:
         """Return a copy that outlasts the run and any upgrade; the original if none can be made.
 
-        Every Node program below the client inherits the variable, and fails if the file is gone.
+        A client loads it again each time that it restarts itself, and fails if the file is gone.
         The prefix lets `Launcher.is_governed` know the variable for ours.
         """
         digest = blake2b(self._content, digest_size=4).hexdigest()
