@@ -81,6 +81,8 @@ class CrossCheck(Struct, gc=False, array_like=True):
     def hear(self, kind: HookKind, at: float) -> None:
         """Take in a hook that was sent at this time."""
         self.heard_since = self.heard_since or at
+        # A round that has ended seems later than a hook only if the clock has been set back.
+        self.earlier_rounds = tuple(x for x in self.earlier_rounds if (to_seconds(x) or 0) <= at)
         if kind is HookKind.TOOL_REQUESTED:
             self.requested_at, self.has_open_request = at, True
         elif kind in (HookKind.TOOL_RETURNED, HookKind.STEP_ENDED):

@@ -11,7 +11,7 @@ from hydrad.daemon.saving.recovery import recover
 from hydrad.protocol.hooks import Identity
 from hydrad.runs.endings import Exit
 from hydrad.sessions.lifecycle import Input
-from hydrad.sessions.observations import Call, Setup, Spent
+from hydrad.sessions.observations import Call, Setup, Spent, Tool
 from hydrad.spend.rates import Product, Usage
 from hydrad.store.tables.position import POSITION
 from hydrad.system.health import Health
@@ -144,6 +144,22 @@ def test_a_clock_that_is_set_back_lets_no_response_escape(world):
     world.clock_step = -3600
     world.read("s", "a", dated=3, second=3)
     assert tokens(opened) == 100
+
+
+@pytest.mark.parametrize(("dated", "clock_step", "counts"), [(2, 0, False), (4, -3600, True)])
+def test_a_loop_counts_if_it_happened_while_its_session_was_in_the_run(
+    world, dated, clock_step, counts
+):
+    world.join("s", opened := world.start(1, limits={"max_repeats": 3}), 3)
+    world.engine.process(world.now(3))
+    world.clock_step = clock_step
+    for key in "abcde":
+        world.read("s", key, dated, second=5)
+        result = Tool(to_text(world.now(dated).wall), 1, 1)
+        world.engine.process(world.now(5), [Row(world.session("s"), [result], world.now(5))])
+    world.engine.sessions.read_to_end(world.session("s"), world.now(5))
+    world.engine.process(world.now(5))
+    assert opened.run.refuses == counts
 
 
 def test_a_deadline_sets_the_alarm_and_passes_only_at_its_time(world):

@@ -99,6 +99,16 @@ def test_interrupted_tools_and_a_forks_copies_are_no_evidence():
     assert missing(checked(interrupted)) == missing(checked(copies)) == []
 
 
+@pytest.mark.parametrize("set_back_at", range(12, 20))
+def test_a_clock_that_is_set_back_is_no_evidence(set_back_at):
+    before = [each for number in range(100, 108) for each in step(number)]
+    happenings = before[:set_back_at] + steps(8)[set_back_at:]
+    for length in range(len(happenings) + 1):
+        check = checked(happenings[:length])
+        assert missing(check) == []
+        assert sum(start > check.step_ended_at for start in check.round_starts()) < 3
+
+
 def test_a_new_start_is_not_blamed_for_what_an_earlier_release_wrote():
     check = checked(steps(5), without=[Spent])
     check.hear(HookKind.STARTED, 100)

@@ -164,9 +164,9 @@ class Audit:
         repeats = activity.loops.repeats
         if run.refuses or repeats <= run.allowance.used(REPEATS):
             return
-        if (
-            to_seconds(activity.returned_at) or 0
-        ) >= run.terms.started_at:  # not a loop of its past
+        lineage, at = self._directory.lineage(tracked.session), to_seconds(activity.returned_at)
+        membership = self._roster.covering(lineage, at or 0)
+        if membership and membership.run == run.id:  # not a loop of its past
             stuck.note_repeats(run, repeats)
             self._runs.changed(opened, now)
 
