@@ -129,7 +129,8 @@ def _count_hook(
 ) -> None:
     """Count any hook but the request for a tool."""
     kind = event.kind
-    run.charge({DEPTH: member.depth})
+    if kind is not HookKind.EXITED:  # a compaction ends with this hook too, and is no subagent
+        run.charge({DEPTH: member.depth})
     if kind is HookKind.STEP_ENDED:
         if not member.is_repeat(event.digest, caller):
             _end_steps(run, member, Work(1, len(event.call_ids), event.output_bytes))
