@@ -30,6 +30,7 @@ class FileFacts(NamedTuple):
     round_starts: tuple[float, ...] = ()  # when its last few steps began
     missing: tuple[Sign, ...] = ()
     is_expected: bool = True  # False for a client's own helper, which has no transcript
+    empty_results: int = 0  # of tools that really had no output
 
 
 def needs(run: Run, sign: Sign, hooks_report_steps: bool) -> bool:
@@ -75,7 +76,8 @@ def missing_signs(
     if not file.is_expected:
         return missing
     missing += file.missing
-    if not member.has_output and member.empty_steps >= (1 if is_final else IN_A_ROW):
+    unexplained = member.empty_steps - file.empty_results
+    if not member.has_output and unexplained >= (1 if is_final else IN_A_ROW):
         missing.append("output")
     if is_final and member.has_answered and is_silent(member, file) and not member.has_paid:
         missing.append("responses")

@@ -52,6 +52,7 @@ class CrossCheck(Struct, gc=False, array_like=True):
     returned_at: float = 0.0
     step_ended_at: float = 0.0
     has_open_request: bool = False  # no response has followed the latest request for a tool
+    empty_results: int = 0  # rows that say that a tool had no output
 
     def read(self, observations: Sequence[Observation], written: str) -> None:
         """Take in one row. `written` dates a row that has no time of its own."""
@@ -172,6 +173,8 @@ class CrossCheck(Struct, gc=False, array_like=True):
             self.steps_in = current
         if row.has_result:
             self.results_in = current
+        if row.has_empty_result:
+            self.empty_results += 1
 
 
 class _Row:
@@ -179,7 +182,7 @@ class _Row:
 
     time = key = ""
     is_copy = is_prompt = ends_turn = is_response = is_unmetered = False
-    has_context = has_step = has_result = has_tool = False
+    has_context = has_step = has_result = has_empty_result = has_tool = False
 
     def __init__(self, observations: Sequence[Observation]) -> None:
         for seen in observations:
@@ -191,6 +194,7 @@ class _Row:
                 self.time, self.is_response, self.has_context = seen.time, True, True
             elif type(seen) is Tool:
                 self.time, self.has_tool, self.has_result = seen.time, True, True
+                self.has_empty_result |= seen.is_empty
             elif type(seen) is Steps:
                 self.has_step |= seen.steps > 0
                 self.has_tool |= seen.output_bytes > 0

@@ -151,6 +151,7 @@ class Tool(_Observation, frozen=True):
     time: str
     call: int
     result: int
+    is_empty: bool = False  # the row says that there was no output, and does not just lack it
 
 
 class Denied(_Observation, frozen=True):

@@ -114,3 +114,32 @@ def test_a_slow_set_up_hook_ends_no_run(home, real_claude):
     real_claude.api.script(main=[Step([bash()])])
     done = real_claude.run("hydrad", "run", "--max-cost", 5, *claude("RUN:main", "--init"))
     assert (done.returncode, real_claude.tools_run()) == (0, 1), done.stderr
+
+
+def test_a_compaction_is_no_subagent(home, real_claude):
+    real_claude.api.script(main=[Step([bash()], used) for used in (100_000, 190_000, 30_000)])
+    done = real_claude.run("hydrad", "run", "--max-depth", 0, *claude())
+    assert (done.returncode, real_claude.tools_run()) == (0, 3), done.stderr
+    assert any("compact_boundary" in x.read_text() for x in home.projects.glob("*/*.jsonl"))
+
+
+def test_a_tool_that_is_interrupted_was_not_refused(real_claude):
+    real_claude.api.script(main=[Step([bash("kill -INT $(cat pid); sleep 100")])])
+    script = 'sh -c \'echo $$ > pid; exec "$@"\' - "$@"; true'
+    done = real_claude.run("hydrad", "run", "--max-calls", 5, "sh", "-c", script, "-", *claude())
+    assert ("1/5 calls" in done.stderr, "refused" in done.stderr) == (True, False), done.stderr
+
+
+READS = {
+    "pi": ("read", "path"),
+    "gemini": ("read_file", "file_path"),
+}
+
+
+@pytest.mark.parametrize("real_client", quick_only("pi", READS), indirect=True)
+def test_a_tool_with_no_output_is_no_sign_of_a_changed_client(real_client):
+    tool, field = READS[real_client.profile.program]
+    files = [put(real_client.project / name, "") for name in "abcd"]
+    real_client.api.script(main=[Step([(tool, {field: str(file)})]) for file in files])
+    done = real_client.run("hydrad", "run", "--max-bytes", "1MB", *real_client.profile.command())
+    assert (done.returncode, "4 calls" in done.stderr) == (0, True), done.stderr

@@ -75,3 +75,10 @@ def test_a_cap_is_nearer_the_more_is_unread_and_the_more_agents_are_at_work():
     assert [metering.could_be_spent(run, late, each) for late in (10, 11)] == [False, True]
     run.count_running(5)
     assert metering.could_be_spent(run, 6, each)
+
+
+@pytest.mark.parametrize(("empty_results", "missing"), [(3, []), (2, ["output"])])
+def test_output_is_not_missing_where_the_transcript_says_there_was_none(empty_results, missing):
+    (member := hooked()).close_step(3)
+    file = FileFacts(empty_results=empty_results)
+    assert metering.missing_signs(member, file, True, is_final=True) == missing

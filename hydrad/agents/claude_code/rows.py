@@ -125,6 +125,7 @@ class Row(Struct, gc=False, rename="camel"):
     origin: Raw = Raw()
     is_api_error_message: bool | None = None
     tool_denial_kind: str | None = None
+    tool_call_ended: str | None = None
     permission_decision: Decision | str | None = None
     api_error: Any = None
     error: Raw = Raw()

@@ -12,7 +12,7 @@ from hydrad.agents.claude_code.rows import Attachment, Decision, Message, Row, R
 from hydrad.agents.claude_code.spending import Spending, copied, stated_total
 from hydrad.agents.interface.reading import NOTHING, Reader
 from hydrad.agents.interface.seen import SeenIds
-from hydrad.agents.shared.content import measure
+from hydrad.agents.shared.content import is_empty_text, measure
 from hydrad.agents.shared.tools import keep_until_result, result_digest
 from hydrad.sessions.evidence import LONG_SUFFIX
 from hydrad.sessions.observations import (
@@ -167,10 +167,12 @@ class TranscriptReader(Reader):
                 if call is None:  # no row has asked for this tool
                     found += self.turn.at(time), Steps(output_bytes=text)
                 else:
-                    found.append(Tool(time, call, result_digest(block.content)))
+                    digest = result_digest(block.content)
+                    found.append(Tool(time, call, digest, is_empty_text(block.content)))
             else:
                 size, images = size + len(block.text), images + (block.type == "image")
-        if row.tool_denial_kind and row.permission_decision != Decision("hook"):
+        was_running = row.tool_call_ended == "stopped_during_run"  # so it had permission
+        if row.tool_denial_kind and row.permission_decision != Decision("hook") and not was_running:
             found.append(Denied(time))
         kind = "prose" if prompt else self.result_text
         found.append(Input(time, size, images, prompt, False, kind))

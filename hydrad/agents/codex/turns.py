@@ -6,6 +6,7 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from hydrad.agents.codex.scripts import script_waits
+from hydrad.agents.shared.content import is_empty_text
 from hydrad.agents.shared.tools import call_digest, result_digest, wait_digest
 from hydrad.agents.shared.waits import can_wait, may_wait
 from hydrad.sessions.observations import Tool
@@ -46,7 +47,7 @@ def tool_result(time: str, call: int, output: Raw) -> Tool:
     """Pair a call's digest with its result's. A script that failed has not waited for anything."""
     if call < 0 and _SCRIPT_FAILED in bytes(memoryview(output)[:_HEADER]):
         call = ~call
-    return Tool(time, call, _digest_of_output(output))
+    return Tool(time, call, _digest_of_output(output), is_empty_text(output))
 
 
 def _digest_of_output(output: Raw) -> int:

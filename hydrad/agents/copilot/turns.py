@@ -5,7 +5,7 @@ from msgspec.json import Decoder
 
 from hydrad.agents.copilot.rows import Data, Result, Row
 from hydrad.agents.shared import api_errors
-from hydrad.agents.shared.content import measure, output_size
+from hydrad.agents.shared.content import is_empty_text, measure, output_size
 from hydrad.agents.shared.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import Input, Observation, Steps, Tool, Turn, TurnState
 from hydrad.system import jsonl
@@ -70,7 +70,7 @@ class Turns(Struct, gc=False):
         if (call := self.unanswered.pop(data.tool_call_id or "", None)) is not None:
             output, _, trailer = bytes(text).rpartition(_SHELL_ID)
             digest = result_digest(output + trailer.lstrip(b"0123456789"))
-            found.append(Tool(time, call, digest))
+            found.append(Tool(time, call, digest, is_empty_text(text)))
         return found if self.unanswered else found + self._end_step()
 
     def _end_step(self) -> list[Observation]:

@@ -11,7 +11,7 @@ from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.opencode import catalogue, errors
 from hydrad.agents.opencode.rows import Message, Owner, Part, Row, Tokens, ToolState
 from hydrad.agents.opencode.window import CHATGPT_PLAN
-from hydrad.agents.shared.content import output_size, stated_dollars
+from hydrad.agents.shared.content import is_empty_text, output_size, stated_dollars
 from hydrad.agents.shared.tools import call_digest, result_digest
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import (
@@ -231,10 +231,11 @@ def _result(time: str, tool: str, state: ToolState, step: Step) -> Sequence[Obse
         return (added,)
     step.calls += 1
     step.was_refused |= bytes(state.error) in _REFUSALS
+    call = call_digest(tool, state.input, _LABELS)
     return (
         added,
         Steps(output_bytes=output_size(output)),
-        Tool(time, call_digest(tool, state.input, _LABELS), result_digest(output)),
+        Tool(time, call, result_digest(output), is_empty_text(output)),
     )
 
 

@@ -194,7 +194,7 @@ class EntryReader(Reader, gc=False):
         output = message.text.encode()
         found = [self._input(time, message), Steps(output_bytes=len(output))]
         if (call := self.open_calls.pop(message.tool_call_id, None)) is not None:
-            found.append(Tool(time, call, result_digest(output)))
+            found.append(Tool(time, call, result_digest(output), message.is_without_text))
         return found
 
     def _input(self, time: str, message: Message) -> Observation:

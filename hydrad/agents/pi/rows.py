@@ -50,7 +50,7 @@ class Tokens(Struct, gc=False, rename="camel"):
 
 class Block(Struct, gc=False):
     type: str = ""
-    text: str = ""
+    text: str | None = None
     thinking: str = ""
     id: str = ""
     name: str = ""
@@ -77,7 +77,13 @@ class Message(Struct, gc=False, rename="camel"):
 
     @property
     def text(self) -> str:
-        return "".join(block.text for block in self.blocks) + self.command + self.output
+        return "".join(block.text or "" for block in self.blocks) + self.command + self.output
+
+    @property
+    def is_without_text(self) -> bool:
+        """Tell whether the content is there, and has only empty texts and images."""
+        is_there = isinstance(self.content, list)
+        return is_there and all(block.text == "" or block.type == "image" for block in self.blocks)
 
     @property
     def images(self) -> int:

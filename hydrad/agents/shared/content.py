@@ -52,6 +52,11 @@ def output_size(response: Raw) -> int:
     return len(jsonl.decode(_TEXT, bytes(response)).encode())
 
 
+def is_empty_text(output: Raw) -> bool:
+    """Tell whether a tool's output is there, and is a text of no length."""
+    return len(output) == 2 and bytes(output) == b'""'
+
+
 def stated_dollars(figure: Raw) -> float | None:
     """Return the cost that a client wrote; None unless it is a sensible number above 0."""
     try:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec import Raw, Struct
 
 from hydrad.agents.interface.reading import Parsed
+from hydrad.agents.shared.content import is_empty_text
 from hydrad.agents.shared.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import Input, Observation, Output, Text, Tool, Turn
 
@@ -107,5 +108,6 @@ class OpenCalls(Struct, gc=False):
             text = _RESULT_TEXT.get(result.name, "code")
             found.append(Input(time, result.size, len(result.parts or ()), text=text))
             if (call := self.digests.pop(result.id, None)) is not None:
-                found.append(Tool(time, call, result_digest(_PROCESS_GROUP.sub(b"", result.text))))
+                digest = result_digest(_PROCESS_GROUP.sub(b"", result.text))
+                found.append(Tool(time, call, digest, is_empty_text(result.text)))
         return found

@@ -185,4 +185,5 @@ def file_facts(tracked: Tracked, is_final: bool = False) -> FileFacts:
         tuple(check.round_starts()),
         tuple(check.missing_from_file(is_final)),
         is_expected=has_file or not tracked.session.parent,
+        empty_results=check.empty_results,
     )
