@@ -4,8 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from hydrad.daemon.engine import Row
 from hydrad.runs.endings import Exit
 from hydrad.sessions.lifecycle import Input
+from hydrad.sessions.observations import Tool
+from hydrad.system.times import to_text
 from tests.rig.engine import World
 
 
@@ -87,6 +90,22 @@ def test_a_clock_that_is_set_back_lets_no_response_escape(world):
     world.clock_step = -3600
     world.read("s", "a", dated=3, second=3)
     assert tokens(opened) == 100
+
+
+@pytest.mark.parametrize(("dated", "clock_step", "counts"), [(2, 0, False), (4, -3600, True)])
+def test_a_loop_counts_if_it_happened_while_its_session_was_in_the_run(
+    world, dated, clock_step, counts
+):
+    world.join("s", opened := world.start(1, limits={"max_repeats": 3}), 3)
+    world.engine.process(world.now(3))
+    world.clock_step = clock_step
+    for key in "abcde":
+        world.read("s", key, dated, second=5)
+        result = Tool(to_text(world.now(dated).wall), 1, 1)
+        world.engine.process(world.now(5), [Row(world.session("s"), [result], world.now(5))])
+    world.engine.sessions.read_to_end(world.session("s"), world.now(5))
+    world.engine.process(world.now(5))
+    assert opened.run.refuses == counts
 
 
 def test_a_deadline_sets_the_alarm_and_passes_only_at_its_time(world):
