@@ -7,6 +7,9 @@ ModeName = Literal["normal", "compact", "caution", "warning", "critical", "emerg
 ActivityName = Literal["working", "ready", "waiting", "failed", "limited", "stalled", "looping"]
 # The activities that need a person, the most pressing first.
 NEEDS_A_PERSON: tuple[ActivityName, ...] = "waiting", "looping", "stalled", "failed", "limited"
+ErrorName = Literal[
+    "usage_limit", "rate_limit", "overloaded", "network", "auth", "billing", "other"
+]
 WindowSource = Literal["config", "client", "registry", "assumed", "inferred"]
 LimitName = Literal[
     "steps",

@@ -43,7 +43,10 @@ class Handoffs:
         if (agent := agent_named(program)) is None:
             raise CannotGovern(f"--handoffs needs an agent as the command, not {plan.program}")
         self.leg = 0
-        self._headless = LAUNCHERS[agent].headless(plan.command)
+        try:
+            self._headless = LAUNCHERS[agent].headless(plan.command)
+        except CannotGovern as error:
+            raise CannotGovern(f"--handoffs {error}") from None
         self._plan = plan
         self._note = kernel.memory_file()
         self._input: int | None = None

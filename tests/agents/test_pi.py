@@ -273,7 +273,7 @@ def test_a_hand_off_keeps_the_flags_and_drops_the_session():
     note = run.without_tools("s", "x").argv
     assert note == "pi --model p/m --session-id s --no-tools --print".split()
     for command in "pi task", "pi -p two tasks":
-        with pytest.raises(CannotGovern, match="--handoffs needs"):
+        with pytest.raises(CannotGovern, match=r"^needs"):
             AGENT.launcher.headless(command.split())
 
 

@@ -8,7 +8,16 @@ import pytest
 from tests.rig.api import Step
 from tests.rig.clients import Sandbox
 from tests.rig.profiles import PROFILES
-from tests.rig.standing import EXTEND, STEP, STEPS_TO_SPEND, Person, endless, extend, install, main_session
+from tests.rig.standing import (
+    EXTEND,
+    STEP,
+    STEPS_TO_SPEND,
+    Person,
+    endless,
+    extend,
+    install,
+    main_session,
+)
 
 STOPPED_BY_HOOKS = "claude-code", "gemini", "opencode", "pi", "qwen"
 
@@ -65,7 +74,6 @@ def test_a_person_is_warned_once_then_stopped_and_can_still_compact(person):
     assert len(api.prompts("main")) == 1
     assert not any("nearly spent" in conversation for _, conversation in api.requests)
 
-    told = terminal.screen()
     terminal.press("-l", "RUN:refused")
     terminal.shows("RUN:refused")
     time.sleep(1)

@@ -5,9 +5,8 @@ import threading
 import pytest
 
 from tests.rig.api import Step
-from tests.rig.home import eventually
 from tests.rig.profiles.profile import hooks, merge_into
-from tests.rig.standing import STEP, STEPS_TO_SPEND, Person, endless, extend, install
+from tests.rig.standing import STEP, STEPS_TO_SPEND, Person, endless
 
 pytestmark = pytest.mark.long
 

@@ -1,4 +1,4 @@
-"""`claude -p`, for a hand-off."""
+"""`claude -p`, taken apart so that its task can go on."""
 
 from collections.abc import Sequence
 
@@ -24,14 +24,14 @@ class Print(Headless):
         self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
         given, operands = dict(self._given.pairs()), self._given.operands
         if not given.keys() & {"-p", "--print"}:
-            raise CannotGovern("--handoffs needs a headless command; add -p")
+            raise CannotGovern("needs a headless command; add -p")
         if given.get("--input-format") == "stream-json":
-            raise CannotGovern("--handoffs needs one task, not --input-format stream-json")
+            raise CannotGovern("needs one task, not --input-format stream-json")
         if given.keys() & {"-w", "--worktree"}:
-            raise CannotGovern("--handoffs cannot follow --worktree; start the run in a worktree")
+            raise CannotGovern("cannot follow --worktree; start the run in a worktree")
         if len(operands) > 1:
             raise CannotGovern(
-                "--handoffs cannot tell which argument is the task; quote it, and write each "
+                "cannot tell which argument is the task; quote it, and write each "
                 "option as --name=value"
             )
         self.task = "".join(operands)
@@ -39,6 +39,10 @@ class Print(Headless):
 
     def afresh(self, prompt: str) -> Invocation:
         return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
+
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        kept = self._given.without(_OF_ONE_SESSION)
+        return Invocation([self._program, *kept, f"--resume={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION | _OF_OUTPUT_AND_TOOLS)

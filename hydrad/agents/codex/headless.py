@@ -1,4 +1,4 @@
-"""`codex exec`, for a hand-off."""
+"""`codex exec`, taken apart so that its task can go on."""
 
 from collections.abc import Collection, Sequence
 
@@ -27,9 +27,9 @@ class Exec(Headless):
         self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
         subcommand, *operands = self._given.operands or [""]
         if subcommand not in ("exec", "e") or operands[:1] == ["review"]:
-            raise CannotGovern("--handoffs needs a headless command with a task; use `codex exec`")
+            raise CannotGovern("needs a headless command with a task; use `codex exec`")
         if self._given.has("--worktree"):
-            raise CannotGovern("--handoffs cannot follow --worktree; start the run in a worktree")
+            raise CannotGovern("cannot follow --worktree; start the run in a worktree")
         if resumes := operands[:1] in (["resume"], ["fork"]):
             operands = operands[1:][-1:] if self._given.has("--last") else operands[2:]
         self.task = "" if operands == ["-"] else "".join(operands)
@@ -39,6 +39,9 @@ class Exec(Headless):
 
     def afresh(self, prompt: str) -> Invocation:
         return Invocation([*self._without(_OF_ONE_SESSION), "--", "-"], prompt)
+
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        return Invocation([*self._without(_OF_ONE_SESSION), "resume", session, "-"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         program, *words = self._without(_OF_ONE_SESSION | _OF_THE_TASK)

@@ -1,4 +1,4 @@
-"""`copilot -p`, for a hand-off."""
+"""`copilot -p`, taken apart so that its task can go on."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,15 @@ class Prompt(Headless):
         self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
         last = dict(self._given.pairs())
         if "--prompt" not in last:
-            raise CannotGovern("--handoffs needs a headless command; give the task with -p")
+            raise CannotGovern("needs a headless command; give the task with -p")
         self.task, self.streams = last["--prompt"], last.get("--output-format") == "json"
 
     def afresh(self, prompt: str) -> Invocation:
         return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
+
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        kept = self._given.without(_OF_ONE_SESSION)
+        return Invocation([self._program, *kept, f"--resume={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without([*_OF_ONE_SESSION, *_OF_OUTPUT_AND_TOOLS])

@@ -1,4 +1,4 @@
-"""A client's headless command, taken apart so that its task can go on in a fresh session."""
+"""A client's headless command, taken apart so that its task can go on in another process."""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,6 +22,10 @@ class Headless(ABC):
     @abstractmethod
     def afresh(self, prompt: str) -> Invocation:
         """Return a command for a new session: the user's, less flags that name or resume one."""
+
+    @abstractmethod
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        """Return a command that goes on with a session: the user's, with all its other flags."""
 
     @abstractmethod
     def without_tools(self, session: str, prompt: str) -> Invocation:

@@ -122,8 +122,11 @@ class Launcher(ABC):
         """Return the command with our hooks added. Raises CannotGovern if `needs` cannot be met."""
 
     def headless(self, argv: Sequence[str]) -> Headless:
-        """Take a command apart for `--handoffs`. Raises CannotGovern if it is not headless."""
-        raise CannotGovern(f"--handoffs does not work with {self.programs[0]}")
+        """Take a headless command apart, so that a run can start its next attempt.
+
+        Raises CannotGovern with words that follow a flag's name, as in "needs a headless command".
+        """
+        raise CannotGovern(f"does not work with {self.programs[0]}")
 
     def resume_command(self, session: str) -> Sequence[str]:
         """Return the command with which a person resumes a session."""

@@ -1,4 +1,4 @@
-"""`opencode run`, for a hand-off."""
+"""`opencode run`, taken apart so that its task can go on."""
 
 from collections.abc import Sequence
 
@@ -26,14 +26,18 @@ class Run(Headless):
         self._start, self._given = [argv[0], "run"], SYNTAX.parse(argv[1:])
         subcommand, *message = self._given.operands or [""]
         if subcommand != "run" or self._given.switch("interactive"):
-            raise CannotGovern("--handoffs needs a headless command; use `opencode run`")
+            raise CannotGovern("needs a headless command; use `opencode run`")
         if self._given.has("command"):
-            raise CannotGovern("--handoffs needs the task in words, not --command")
+            raise CannotGovern("needs the task in words, not --command")
         self.task = " ".join(message)
         self.streams = self._given.values("format")[-1:] == ["json"]
 
     def afresh(self, prompt: str) -> Invocation:
         return Invocation([*self._start, *self._given.without(_OF_ONE_SESSION)], prompt)
+
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        kept = self._given.without(_OF_ONE_SESSION)
+        return Invocation([*self._start, *kept, f"--session={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION + _OF_THE_TASK)

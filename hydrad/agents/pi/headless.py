@@ -1,4 +1,4 @@
-"""`pi -p`, for a hand-off."""
+"""`pi -p`, taken apart so that its task can go on."""
 
 from collections.abc import Sequence
 
@@ -14,18 +14,20 @@ class Print(Headless):
     def __init__(self, argv: Sequence[str]) -> None:
         self._program, self._given = argv[0], SYNTAX.parse(argv[1:])
         if not is_headless(self._given):
-            raise CannotGovern("--handoffs needs a headless command; add -p")
+            raise CannotGovern("needs a headless command; add -p")
         self._files = [word for word in self._given.operands if word.startswith("@")]
         prompts = [word for word in self._given.operands if word not in self._files]
         if len(prompts) > 1:
-            raise CannotGovern(
-                "--handoffs needs one task, and pi takes each word for one; quote it"
-            )
+            raise CannotGovern("needs one task, and pi takes each word for one; quote it")
         self.task, self.streams = "".join(prompts), prints_events(self._given)
 
     def afresh(self, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION)
         return Invocation([self._program, *kept, *self._files], prompt)
+
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        kept = self._given.without(_OF_ONE_SESSION)
+        return Invocation([self._program, *kept, "--session-id", session], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION + _OF_OUTPUT_AND_TOOLS)

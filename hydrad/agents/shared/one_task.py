@@ -1,4 +1,4 @@
-"""A headless command of Gemini CLI or Qwen Code, for a hand-off."""
+"""A headless command of Gemini CLI or Qwen Code, taken apart so that its task can go on."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -24,11 +24,11 @@ class OneTask(Headless):
     def __init__(self, program: str, given: Arguments) -> None:
         self._program, self._given = program, given
         if given.has(*_INTERACTIVE) or (os.isatty(0) and not given.has(*self.headless_with)):
-            raise CannotGovern("--handoffs needs a headless command; give the task with -p")
+            raise CannotGovern("needs a headless command; give the task with -p")
         if "stream-json" in given.values("input-format"):
-            raise CannotGovern("--handoffs needs one task, not --input-format stream-json")
+            raise CannotGovern("needs one task, not --input-format stream-json")
         if given.has("worktree"):
-            raise CannotGovern("--handoffs cannot follow --worktree; start the run in a worktree")
+            raise CannotGovern("cannot follow --worktree; start the run in a worktree")
         self.task = " ".join(given.values("prompt")[-1:] or given.operands)
         self.streams = "stream-json" in given.values("output-format")
 
@@ -38,6 +38,10 @@ class OneTask(Headless):
 
     def afresh(self, prompt: str) -> Invocation:
         return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
+
+    def resumed(self, session: str, prompt: str) -> Invocation:
+        kept = self._given.without(_OF_ONE_SESSION)
+        return Invocation([self._program, *kept, f"--resume={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without((*_OF_ONE_SESSION, *_OF_OUTPUT, *self.of_tools))
