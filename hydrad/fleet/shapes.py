@@ -34,7 +34,7 @@ from hydrad.protocol.records import (
 
 # Viewers can do without these, and records from earlier releases lack some.
 _OPTIONAL = {"mode_risk", "spend", "seq", "epoch", "status", "oldest", "hooked", "running_tools"}
-_ACTIVITY = dict.fromkeys(("activity", "activity_since", "resets_at"))
+_ACTIVITY = dict.fromkeys(("activity", "activity_since", "error", "resets_at"))
 _OPTIONAL |= {*_ACTIVITY, "compacts_at", "run_name", "outcome", "why", "stall", "repeats"}
 _OPTIONAL |= {"project"}
 _MADE_BY_VIEWERS = "status", "disconnected", "observation", "host_lost", "host_back"

@@ -107,6 +107,7 @@ class SessionRecord(_InFleet):
     spend: SpendRecord | None
     activity: ActivityName | None
     activity_since: str | None
+    error: ErrorName | None
     resets_at: str | None
     updated_at: str
 

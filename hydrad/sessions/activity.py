@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from hydrad.protocol.hooks import HookEvent, HookKind
-from hydrad.protocol.records import ActivityName
+from hydrad.protocol.records import ActivityName, ErrorName
 from hydrad.sessions.approvals import Approvals
 from hydrad.sessions.loops import LOOPING_AT, Loops
 from hydrad.sessions.observations import Tool, Turn, TurnState
@@ -20,6 +20,8 @@ from hydrad.system.times import Now, to_seconds, to_text
 ROW_LAG = 0.5  # a process is at rest before the row that says why has reached the disk
 
 _ERRORS = "failed", "limited"
+# The kind of error in each of those states, where nothing tells more.
+_ERROR_OF: dict[str | None, ErrorName] = {"failed": "other", "limited": "usage_limit"}
 _TURN_AFTER: dict[HookKind, TurnState] = {
     HookKind.PROMPTED: "working",
     HookKind.TOOL_REQUESTED: "working",
@@ -37,6 +39,7 @@ class Activity(Struct, gc=False, array_like=True):
     name: ActivityName | None = None  # None where only levels are known
     since: str | None = None
     resets_at: str | None = None
+    error: ErrorName | None = None
     # The last word of each witness.
     logged: Turn | None = None
     hooked: Turn | None = None  # None once a row is later
@@ -53,7 +56,9 @@ class Activity(Struct, gc=False, array_like=True):
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Activity":
         """Records from earlier releases have none of these fields."""
-        return cls(record.get("activity"), record.get("activity_since"), record.get("resets_at"))
+        name = record.get("activity")
+        error = record.get("error") or _ERROR_OF.get(name)
+        return cls(name, record.get("activity_since"), record.get("resets_at"), error)
 
     @property
     def is_under_way(self) -> bool:
@@ -195,7 +200,7 @@ class Activity(Struct, gc=False, array_like=True):
                 name = "looping"
         if name != "waiting" and self.approvals.pending:
             self.approvals.drop_pending()
-        self.resets_at = turn.resets_at
+        self.resets_at, self.error = turn.resets_at, turn.error or _ERROR_OF.get(name)
         if name != self.name:
             self.name, self.since = name, time
 

@@ -225,7 +225,8 @@ class Life(Struct, gc=False):
         is_open = self.announced is not None and event["type"] == "activity"
         self.announced_activity = event["to"] if is_open else None
         if is_open and self.shown and self.shown.get("activity") != event["to"]:
-            told = {name: event[name] for name in ("activity", "activity_since", "resets_at")}
+            names = "activity", "activity_since", "error", "resets_at"
+            told = {name: event.get(name) for name in names}  # older logs have no `error`
             self.shown = cast(SessionRecord, self.shown | told)
 
     def lose_chain(self) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from hydrad.context.tracker import Snapshot, Source
 from hydrad.protocol.hooks import Identity
+from hydrad.protocol.records import ErrorName
 from hydrad.spend.rates import Product, Usage
 
 # Kinds of text that differ in tokens a byte. A listing is what a command or a search prints.
@@ -143,6 +144,7 @@ class Turn(_Observation, frozen=True):
     prompted: bool = False  # a new prompt, which ends any loop
     may_be_over: bool = False  # if it falls still after an answer, it is `ready`, not `stalled`
     retries: bool = False  # a `limited` client stays busy, and goes on by itself after the reset
+    error: ErrorName | None = None  # why it `failed`, if that is known
 
 
 class Tool(_Observation, frozen=True):

@@ -365,6 +365,7 @@ class Session(Struct, gc=False, array_like=True):
         record["spend"] = self.spend.record() if self.spend else None
         record["activity"] = self.activity.name
         record["activity_since"] = self.activity.since
+        record["error"] = self.activity.error
         record["resets_at"] = self.activity.resets_at
         record["updated_at"] = self.updated_at
         return record
