@@ -13,27 +13,15 @@ import click
 
 from hydrad.errors import HydradError
 
-COMMANDS = (
-    "serve",
-    "status",
-    "watch",
-    "wait",
-    "replay",
-    "record",
-    "run",
-    "runs",
-    "spend",
-    "budgets",
-    "stop",
-    "extend",
-    "top",
-    "install",
-    "uninstall",
-    "doctor",
-    "feed",
-    "metrics",
-    "forward",
-)
+GROUPS = {
+    "Set up": ("install", "doctor", "serve", "uninstall"),
+    "See who needs you": ("top", "status", "watch"),
+    "Run an agent under a budget": ("run", "runs", "extend", "stop"),
+    "See what it costs": ("spend", "budgets"),
+    "Use it from a script": ("wait", "record", "replay"),
+    "Connect other tools and machines": ("metrics", "forward", "feed"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 
 
 @contextmanager
@@ -56,6 +44,17 @@ class _Commands(click.Group):
             module = importlib.import_module(f"{__name__}.commands.{cmd_name}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        longest = max(map(len, COMMANDS))
+        for title, names in GROUPS.items():
+            rows = [
+                (name.ljust(longest), command.get_short_help_str(formatter.width))
+                for name in names
+                if (command := self.get_command(ctx, name))
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not (args[0].startswith("-") or ctx.resilient_parsing):
@@ -85,6 +84,6 @@ def main() -> None:
 
     \b
     Example:
-      hydrad serve &
-      hydrad watch
+      hydrad install
+      hydrad top
     """

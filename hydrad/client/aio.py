@@ -13,8 +13,6 @@ from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
 from hydrad.protocol.records import (
     BudgetRecord,
-    Charges,
-    RunLimits,
     RunRecord,
     SessionRecord,
     Status,
@@ -31,10 +29,14 @@ class AsyncClient:
     """`Client`, with the same methods as coroutines. The fleet needs asyncio, as nats-py does."""
 
     def __init__(
-        self, path: wire.SocketPath = None, *, timeout: float | None = 60.0, nats: str | None = None
+        self,
+        path: wire.SocketPath = None,
+        *,
+        timeout: wire.Amount | None = 60.0,
+        nats: str | None = None,
     ) -> None:
         self._given_path, self._paths = path, wire.socket_paths(path)
-        self.path, self.timeout, self.nats = self._paths[0], timeout, nats
+        self.path, self.timeout, self.nats = self._paths[0], wire.seconds(timeout), nats
 
     async def status(self, session: str | None = None) -> Status:
         if self.nats is not None:
@@ -50,7 +52,7 @@ class AsyncClient:
         return SpendReport(await self._ask(spend.request(options), progress))
 
     async def record(
-        self, session: str, model: str, used: int, **options: Unpack["RecordOptions"]
+        self, session: str, model: str, used: int | str, **options: Unpack["RecordOptions"]
     ) -> SessionRecord:
         return cast(SessionRecord, await self._ask(wire.record(session, model, used, options)))
 
@@ -61,7 +63,7 @@ class AsyncClient:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: float | str | None,
+        **limits: wire.Amount | None,
     ) -> AsyncIterator[wire.GovernedRun]:
         """As `Client.run`. It writes files and may start a daemon, so a thread does that."""
         import anyio.to_thread
@@ -87,16 +89,16 @@ class AsyncClient:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: Unpack[RunLimits],
+        **limits: wire.Amount | None,
     ) -> RunRecord:
         """The run has only the limits that are named here."""
         return cast(RunRecord, await self._ask(wire.run_start(limits, stop_at, advise, name)))
 
-    async def run_charge(self, run: str, **amounts: Unpack[Charges]) -> RunRecord:
-        return cast(RunRecord, await self._ask({"op": "run.charge", "run": run, **amounts}))
+    async def run_charge(self, run: str, **amounts: wire.Amount) -> RunRecord:
+        return cast(RunRecord, await self.request("run.charge", run=run, **amounts))
 
-    async def run_extend(self, run: str, **more: Unpack[RunLimits]) -> RunRecord:
-        return cast(RunRecord, await self._ask({"op": "run.extend", "run": run, "limits": more}))
+    async def run_extend(self, run: str, **more: wire.Amount | None) -> RunRecord:
+        return cast(RunRecord, await self.request("run.extend", run=run, limits=more))
 
     async def run_stop(self, run: str) -> RunRecord:
         return cast(RunRecord, await self._ask({"op": "run.stop", "run": run}))
@@ -105,7 +107,7 @@ class AsyncClient:
         return cast(RunRecord, await self._ask({"op": "run.end", "run": run, "status": status}))
 
     async def budget_extend(
-        self, budget: str, *, session: str | None = None, **more: Unpack[RunLimits]
+        self, budget: str, *, session: str | None = None, **more: wire.Amount | None
     ) -> BudgetRecord:
         """Add to a standing budget's limits, for this period or for one session."""
         fields = {"budget": budget, "session": session, "limits": more}

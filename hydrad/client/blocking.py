@@ -12,8 +12,6 @@ from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
 from hydrad.protocol.records import (
     BudgetRecord,
-    Charges,
-    RunLimits,
     RunRecord,
     SessionRecord,
     Status,
@@ -32,10 +30,14 @@ class Client:
     """
 
     def __init__(
-        self, path: wire.SocketPath = None, *, timeout: float | None = 60.0, nats: str | None = None
+        self,
+        path: wire.SocketPath = None,
+        *,
+        timeout: wire.Amount | None = 60.0,
+        nats: str | None = None,
     ) -> None:
         self._paths = wire.socket_paths(path)
-        self.path, self.timeout, self.nats = self._paths[0], timeout, nats
+        self.path, self.timeout, self.nats = self._paths[0], wire.seconds(timeout), nats
 
     def status(self, session: str | None = None) -> Status:
         if self.nats is not None:
@@ -66,7 +68,7 @@ class Client:
         return SpendReport(reply)
 
     def record(
-        self, session: str, model: str, used: int, **options: Unpack["RecordOptions"]
+        self, session: str, model: str, used: int | str, **options: Unpack["RecordOptions"]
     ) -> SessionRecord:
         return cast(SessionRecord, self._ask(wire.record(session, model, used, options)))
 
@@ -76,11 +78,11 @@ class Client:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: float | str | None,
+        **limits: wire.Amount | None,
     ) -> AbstractContextManager[wire.GovernedRun]:
         """A run for as long as the `with` block, whose `env` governs the agents that are given it.
 
-        Limits are named as for `run_start`, and may be written as for the flags: `timeout="30m"`.
+        Limits are written as the flags of `hydrad run` are: `max_calls=200, timeout="30m"`.
         If no daemon is running, one is started.
         """
         from hydrad.client.runs import governed  # it imports every agent
@@ -93,16 +95,16 @@ class Client:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: Unpack[RunLimits],
+        **limits: wire.Amount | None,
     ) -> RunRecord:
         """The run has only the limits that are named here."""
         return cast(RunRecord, self._ask(wire.run_start(limits, stop_at, advise, name)))
 
-    def run_charge(self, run: str, **amounts: Unpack[Charges]) -> RunRecord:
-        return cast(RunRecord, self._ask({"op": "run.charge", "run": run, **amounts}))
+    def run_charge(self, run: str, **amounts: wire.Amount) -> RunRecord:
+        return cast(RunRecord, self.request("run.charge", run=run, **amounts))
 
-    def run_extend(self, run: str, **more: Unpack[RunLimits]) -> RunRecord:
-        return cast(RunRecord, self._ask({"op": "run.extend", "run": run, "limits": more}))
+    def run_extend(self, run: str, **more: wire.Amount | None) -> RunRecord:
+        return cast(RunRecord, self.request("run.extend", run=run, limits=more))
 
     def run_stop(self, run: str) -> RunRecord:
         return cast(RunRecord, self._ask({"op": "run.stop", "run": run}))
@@ -111,7 +113,7 @@ class Client:
         return cast(RunRecord, self._ask({"op": "run.end", "run": run, "status": status}))
 
     def budget_extend(
-        self, budget: str, *, session: str | None = None, **more: Unpack[RunLimits]
+        self, budget: str, *, session: str | None = None, **more: wire.Amount | None
     ) -> BudgetRecord:
         """Add to a standing budget's limits, for this period or for one session."""
         fields = {"budget": budget, "session": session, "limits": more}
@@ -142,13 +144,14 @@ class Client:
         since: int | None = None,
         epoch: str | None = None,
         wait: bool = False,
-        timeout: float | None = None,
+        timeout: wire.Amount | None = None,
     ) -> Generator[Update, None, None]:
         """A `status`, then events, each logged one once and in order.
 
         If the connection breaks it yields `{"type": "disconnected"}`, and a new `status` when it
         has resumed. With `wait`, the daemon need not be up yet. It ends after `timeout` seconds.
         """
+        timeout = wire.seconds(timeout)
         if self.nats is not None:
             from hydrad.fleet import blocking
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hydrad import hook
 from hydrad.agents.interface.launching import SCRATCH_PREFIX
@@ -16,8 +16,7 @@ from hydrad.client import environment, wire
 from hydrad.client.starter import CannotStart, Starter
 from hydrad.client.wire import GovernedRun
 from hydrad.config import paths
-from hydrad.config.limits import as_numbers
-from hydrad.protocol.records import RunLimits
+from hydrad.config.limits import read_limits
 
 if TYPE_CHECKING:
     from hydrad.client.blocking import Client
@@ -65,16 +64,16 @@ def governed(
                     raise
 
 
-def parse_limits(typed: Mapping[str, object]) -> RunLimits:
+def parse_limits(typed: Mapping[str, object]) -> dict[str, Any]:
     """Parse limits that are each a number, or what its flag takes, such as "30m"."""
     by_field = {limit.field: limit for limit in LIMITS}
-    limits: dict[str, Any] = as_numbers(typed)
+    limits = read_limits(typed)
     for field, given in limits.items():
         if (limit := by_field.get(field)) is None:
             raise TypeError(f"{field!r} is not a limit; use any of {', '.join(by_field)}")
         if given is not None and limit is not QUOTA:  # which is text, and checked already
             limit.check(field, given)
-    return cast(RunLimits, limits)
+    return limits
 
 
 def with_a_daemon(ask: Callable[[], T], sockets: list[str], resuming: bool = False) -> T:

@@ -1,12 +1,13 @@
 """What both clients say and hear. No I/O."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import orjson
 
 from hydrad import hook
+from hydrad.config.units import parse_seconds
 from hydrad.errors import HydradError
 from hydrad.protocol import encode
 from hydrad.protocol.events import EVENT_TYPES, HOST_TYPES, Filter, Update
@@ -21,6 +22,7 @@ RECONNECT_AFTER = 0.1
 LONGEST_WAIT = 2_000_000.0  # poll() counts milliseconds in 31 bits
 
 SocketPath = str | os.PathLike[str] | None
+Amount = float | str  # a number, or what a flag takes, such as "30m", "200k" or "$5"
 
 
 class DaemonUnavailable(HydradError, ConnectionError):
@@ -64,19 +66,23 @@ def socket_paths(given: SocketPath) -> list[str]:
     return hook.socket_paths() if given is None else [os.fspath(given)]
 
 
+def seconds(duration: Amount | None) -> float | None:
+    return parse_seconds(duration) if isinstance(duration, str) else duration
+
+
 def record(
-    session: str, model: str, used: int, options: "requests.RecordOptions"
+    session: str, model: str, used: int | str, options: "requests.RecordOptions"
 ) -> "requests.Record":
-    call: requests.Record = {"op": "record", "session": session, "model": model, "used": used}
-    return {**call, "within": _own_run(), **options}
+    call = {"op": "record", "session": session, "model": model, "used": used}
+    return cast("requests.Record", {**call, "within": _own_run(), **options})
 
 
 def run_start(
-    limits: RunLimits, stop_at: str | None, advise: bool, name: str | None
+    limits: Mapping[str, object], stop_at: str | None, advise: bool, name: str | None
 ) -> "requests.RunStart":
     return {
         "op": "run.start",
-        "limits": limits,
+        "limits": cast(RunLimits, limits),  # the daemon reads their units
         "stop_at": stop_at,
         "advise": advise,
         "name": name,

@@ -241,7 +241,7 @@ _NO_NUMBER = rb'"(\w{1,50})"\s*:\s*-?(?:NaN|Infinity|[\d.]{1,50}[eE]\+?\d{3})'  
 
 
 def parse(line: bytes, as_numbers: Callable[[Message], Message] = dict) -> Request:
-    """Raises Refused. `as_numbers` reads the limits that are written with a unit."""
+    """Raises Refused. `as_numbers` reads the amounts that are written with a unit."""
     try:
         given = jsonl.decode(_OBJECT, line)
     except jsonl.UNREADABLE as error:
@@ -253,8 +253,7 @@ def parse(line: bytes, as_numbers: Callable[[Message], Message] = dict) -> Reque
     if (shape := _SHAPES.get(str(given.get("op")))) is None:
         raise Refused("unknown_op", f"`op` must be one of {', '.join(_PUBLIC)}")
     try:
-        if isinstance(given.get("limits"), dict):
-            given["limits"] = as_numbers(given["limits"])
+        given = as_numbers(given)
         request = convert(given, shape)
         _check(request, given)
     except ValueError as error:

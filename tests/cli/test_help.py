@@ -8,6 +8,7 @@ import click
 import pytest
 
 from hydrad.cli import COMMANDS, main
+from tests.rig.home import ROOT
 
 HEAVY = "rich", "anyio", "prometheus_client", "nats"
 WITHOUT = (
@@ -50,3 +51,10 @@ def test_bash_completes(home, typed, offered):
         COMP_WORDS=(hydrad {typed}) COMP_CWORD={len(typed.split())}
         _hydrad_completion hydrad; echo "${{COMPREPLY[@]}}" """
     assert home.run("bash", "-c", script).stdout.split() == [offered]
+
+
+def test_help_groups_the_commands_by_what_people_want_to_do(home):
+    shown = home.run("hydrad", "--help").stdout
+    assert "\nSee what it costs:\n  spend " in shown
+    assert "..." not in shown.partition("Options:")[2]
+    assert sorted(COMMANDS) == sorted(x.stem for x in ROOT.glob("hydrad/cli/commands/[a-z]*.py"))

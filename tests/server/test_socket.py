@@ -68,7 +68,7 @@ def test_socat_works_after_closing_its_sending_side(daemon):
         ({}, "unknown_op"),
         ({"op": "dance"}, "unknown_op"),
         ({"op": "record", "session": "s", "model": "m", "used": -1}, "bad_request"),
-        ({"op": "record", "session": "s", "model": "m", "used": "5"}, "bad_request"),
+        ({"op": "record", "session": "s", "model": "m", "used": "five"}, "bad_request"),
         ({"op": "subscribe", "types": ["moed"]}, "bad_request"),
         ({"op": "run.start", "limits": {"max_call": 3}}, "bad_request"),
         ({"op": "run.start", "limits": {"timeout": -1}}, "bad_request"),

@@ -1,7 +1,5 @@
 """hydrad extend"""
 
-from typing import Unpack
-
 import click
 
 from hydrad.budget.words import spent
@@ -10,17 +8,17 @@ from hydrad.cli.render.budgets import summary
 from hydrad.cli.render.events import tell
 from hydrad.cli.target import full_id, start_daemon_if_gone, steering
 from hydrad.client import Client
+from hydrad.config.limits import as_option
 from hydrad.protocol.display import Record
-from hydrad.protocol.records import RunLimits
 
 
-@click.command()
+@click.command(context_settings={"token_normalize_func": as_option})
 @click.argument("run", required=False)
 @click.option("--budget", metavar="NAME", help="Add to this standing budget, for this period.")
 @click.option("--session", metavar="ID", help="With a budget per session: for this session.")
 @limit_options
 def extend(
-    run: str | None, budget: str | None, session: str | None, **more: Unpack[RunLimits]
+    run: str | None, budget: str | None, session: str | None, **more: float | str | None
 ) -> None:
     """Add to the limits of a live run, or of a standing budget.
 

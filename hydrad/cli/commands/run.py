@@ -11,6 +11,7 @@ import click
 from hydrad.budget.words import spent
 from hydrad.cli import quick_imports
 from hydrad.cli.options import limit_options
+from hydrad.config.limits import as_option
 from hydrad.protocol import encode
 from hydrad.protocol.display import printable
 from hydrad.protocol.points import stop_point
@@ -52,7 +53,9 @@ def _name(ctx: click.Context, param: click.Parameter, name: str | None) -> str |
     return name
 
 
-@click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
+@click.command(
+    cls=_Run, context_settings={"allow_interspersed_args": False, "token_normalize_func": as_option}
+)
 @click.option("--name", callback=_name, help="For `hydrad runs`, `stop` and `extend`.")
 @limit_options
 @click.option(

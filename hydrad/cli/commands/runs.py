@@ -7,12 +7,14 @@ from contextlib import suppress
 
 import click
 
-from hydrad.cli.options import DURATION, json_option
+from hydrad.cli.options import json_option
 from hydrad.cli.render.runs import details, table
 from hydrad.cli.target import source_option
 from hydrad.client import Client, wire
 from hydrad.config import paths
-from hydrad.errors import HydradError
+from hydrad.config.units import parse_seconds
+from hydrad.config.zones import display_zone
+from hydrad.errors import BadQuery, HydradError
 from hydrad.protocol import encode
 from hydrad.protocol.display import Record
 from hydrad.store import history
@@ -21,12 +23,31 @@ from hydrad.system.times import to_text
 DAEMON_TIMEOUT = 2.0  # the history alone is nearly as good
 
 
+def _since(ctx: click.Context, param: click.Parameter, typed: str | None) -> str:
+    """Return the time that `--since` names, in the form that the history has its own."""
+    if typed is None:
+        return ""
+    with suppress(ValueError):
+        return to_text(max(time.time() - parse_seconds(typed), 0))
+    from hydrad.history.reports.query import time_named  # slow to import
+
+    try:
+        return to_text(max(time_named("since", typed, display_zone(), time.time()).start, 0))
+    except BadQuery as error:
+        raise click.UsageError(str(error)) from None
+
+
 @click.command()
 @click.argument("run", required=False)
-@click.option("--since", type=DURATION, help="Only runs that were live within this time.")
+@click.option(
+    "--since",
+    metavar="WHEN",
+    callback=_since,
+    help="Only runs that were live since then: 12h, today, 2027-01-04.",
+)
 @json_option
 @source_option
-def runs(client: Client, run: str | None, since: float | None, as_json: bool) -> None:
+def runs(client: Client, run: str | None, since: str, as_json: bool) -> None:
     """Show live and ended runs: how each turned out, and what it cost.
 
     With a name or an id, show that run in full, and how to resume it. It needs no daemon.
@@ -36,8 +57,7 @@ def runs(client: Client, run: str | None, since: float | None, as_json: bool) ->
       hydrad runs --since 12h
       hydrad runs port-tests
     """
-    after = "" if since is None else to_text(max(time.time() - since, 0))
-    found = _of_fleet(client, after) if client.nats else _of_this_machine(after, run)
+    found = _of_fleet(client, since) if client.nats else _of_this_machine(since, run)
     found.sort(key=lambda record: record["started_at"] or record.get("time", ""))
     if run is not None:
         found = [_one(found, run)]

@@ -9,7 +9,7 @@ from msgspec import Meta
 from msgspec.json import Decoder
 
 from hydrad.agents.services import is_from_service
-from hydrad.config.limits import as_numbers
+from hydrad.config.limits import read_amounts
 from hydrad.daemon.api import budgets, records, subscriptions
 from hydrad.daemon.api.runs import RunRequests
 from hydrad.daemon.api.spend import SpendRequests
@@ -45,7 +45,7 @@ class Conversations:
                     return None
                 if line.isspace():
                     continue
-                request = requests.parse(line, as_numbers)
+                request = requests.parse(line, read_amounts)
                 # These three keep the connection for as long as it lasts.
                 if request["op"] == "subscribe":
                     await daemon.reader.catch_up(request.get("session"))

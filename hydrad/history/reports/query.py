@@ -77,9 +77,9 @@ def _keys(options: SpendOptions, in_fleet: bool) -> tuple[str, ...]:
 
 
 def _span(since: str | None, until: str | None, scope: Scope, zone: Zone, now: float) -> Span:
-    end = FOREVER if until is None else _time_named("until", until, zone, now).end
+    end = FOREVER if until is None else time_named("until", until, zone, now).end
     if since is not None:
-        start = _time_named("since", since, zone, now).start
+        start = time_named("since", since, zone, now).start
         if until is not None and start >= end:
             raise BadQuery(f"`since` ({since}) must be earlier than `until` ({until})")
     elif scope.session or scope.run:
@@ -90,7 +90,7 @@ def _span(since: str | None, until: str | None, scope: Scope, zone: Zone, now: f
     return Span(max(start, 0.0), end)
 
 
-def _time_named(option: str, typed: str, zone: Zone, now: float) -> Span:
+def time_named(option: str, typed: str, zone: Zone, now: float) -> Span:
     """Return the day that a word names. For a moment, the span starts and ends there."""
     word = typed.strip().lower()
     if word == "all":
