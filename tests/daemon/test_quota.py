@@ -48,3 +48,15 @@ def test_an_idle_sessions_old_figure_does_not_lower_it_but_a_new_window_does(dae
     assert status_line("cleared", 42, soon + 1) == 97
     assert status_line("from-the-last-window", 99, soon - 18_000) == 97
     assert status_line("next", 3, soon + 18_000) == 3
+
+
+def test_an_agent_of_the_users_own_has_no_quota_to_limit(home):
+    put(home.settings, "budgets: [{name: reserve, per: session, max_quota: 90%}]")
+    home.serve()
+    run = home.client.run_start(max_quota="80%")["run"]
+    home.client.record("own", "m", 10, run=run)
+    home.stop()
+    home.serve()
+    status = home.client.status()
+    assert (status["budgets"][0]["state"], status["health"]["problems"]) == ("ok", [])
+    assert home.client.run_end(run, status=0)["exceeded"] is None

@@ -51,6 +51,8 @@ class Accounts:
     def reading(self, tracked: Tracked, window: str | None, at: float) -> Reading | None:
         """Return the figure that a limit is held against. None if the session has no such quota."""
         session, shown = tracked.session, self._main_of(tracked).session.quota_windows
+        if session.agent not in AGENTS:  # it comes by `record`
+            return None
         account = session.agent, self._streams.account_behind(tracked)
         if shown or (session.login and session.login.is_subscription):
             return fullest(self._quotas.readings(*account), window, shown, at)
@@ -69,7 +71,8 @@ class Accounts:
         `has_responded` means that the session has had responses enough to have shown its quota.
         """
         session, shown = tracked.session, self._main_of(tracked).session.quota_windows
-        agent = AGENTS[session.agent]
+        if (agent := AGENTS.get(session.agent)) is None:  # it comes by `record`
+            return None
         if shown:
             if not has_responded or window is None or window in shown:
                 return None
