@@ -70,7 +70,7 @@ def test_a_run_inside_the_block_is_its_child_and_has_each_hook_once(home):
     fake_client(home.path / "bin/claude", '#!/bin/sh\necho "$CLAUDE_CODE_PLUGIN_DIRS"')
     inner = 'subprocess.run(["hydrad", "run", "bin/claude"], env={**os.environ, **run.env})'
     plugins, record = python(home, BLOCKING.format(body=inner)).stdout.splitlines()
-    assert len(plugins.split(":")) == 1
+    assert [x.rpartition("/")[2] for x in plugins.split(":")] == ["quota", "claude-code"]
     assert home.events("run_ended")[0]["parent"] == json.loads(record)["run"]
 
 

@@ -108,7 +108,7 @@ def test_the_status_line_tells_of_quota(daemon):
     payload["rate_limits"]["five_hour"]["resets_at"] = resets_at
     payload["rate_limits"]["seven_day"]["resets_at"] = resets_at - 1200
     daemon.hook(payload | {"transcript_path": str(daemon.projects / "p/s.jsonl")}, "statusline")
-    window = {"agent": "claude-code", "window": "five_hour", "used_pct": 23.5}
+    window = {"agent": "claude-code", "window": "five_hour", "used_pct": 23.5, "runs_out_at": None}
     [quota] = daemon.client.status()["quota"]
     assert quota.pop("seen_at") <= to_text(time.time())
     assert quota == window | {"account": f"{daemon.path}/.claude", "resets_at": to_text(resets_at)}

@@ -16,6 +16,7 @@ def test_a_run_has_only_the_limits_that_are_named_and_stays_spent(daemon):
     assert (record["exceeded"], record["limits"]["timeout"]) == (None, None)
     for _ in range(2):
         assert daemon.client.run_charge(run, value_bytes=1)["exceeded"] == "value_bytes"
+    assert pick(events.next(), "type", "to") == ("budget", "warning")
     assert pick(events.next(), "type", "limit", "maximum") == ("limit_exceeded", "value_bytes", 10)
     daemon.kill()
     daemon.serve()
@@ -25,7 +26,8 @@ def test_a_run_has_only_the_limits_that_are_named_and_stays_spent(daemon):
     daemon.client.run_end(run)
     daemon.kill()
     daemon.serve()
-    assert [e["type"] for e in daemon.events()] == ["run_started", "limit_exceeded", "run_ended"]
+    types = [event["type"] for event in daemon.events()]
+    assert types == ["run_started", "budget", "limit_exceeded", "run_ended"]
     assert daemon.client.status()["runs"] == []
 
 

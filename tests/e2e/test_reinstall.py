@@ -20,7 +20,7 @@ from tests.rig.profiles import PROFILES
 # tool for each of N lines of its input.
 CLAUDE = """#!/bin/sh
 [ "$1" = --version ] && { echo 2.1.358; exit; }
-hook=$(grep -o '/[^"]*/hydrad-hook' "$CLAUDE_CODE_PLUGIN_DIRS/hooks/hooks.json" | head -1)
+hook=$(grep -o '/[^"]*/hydrad-hook' "${CLAUDE_CODE_PLUGIN_DIRS##*:}/hooks/hooks.json" | head -1)
 echo "$hook" >> hooks
 for _ in $(seq "$2"); do
   read -r id

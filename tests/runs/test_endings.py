@@ -46,7 +46,7 @@ def test_the_outcome_is_the_first_that_fits(facts, ending, outcome):
 
 def test_each_reason_to_stop_has_its_ending():
     literals = LimitName, *get_args(Stopped)
-    assert set(ENDINGS) == {reason for literal in literals for reason in get_args(literal)}
+    assert set(ENDINGS) == {"budget", *(x for literal in literals for x in get_args(literal))}
 
 
 def test_figures_read_as_a_person_would_write_them():

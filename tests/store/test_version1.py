@@ -63,7 +63,7 @@ def test_an_open_runs_limit_still_holds_exactly(upgraded, kills):
     assert (counters["capability_calls"], counters["value_bytes"]) == (5, 10)
     events = upgraded.events()
     types = [e["type"] for e in events if e["type"] != "activity"]
-    assert types == ["run_started", "mode", "limit_exceeded", "run_ended"]
+    assert types == ["run_started", "mode", "budget", "limit_exceeded", "run_ended"]
     assert (unbroken_chains(events), upgraded.health()["problems"]) == ({"s": "normal"}, [])
     assert not list(upgraded.state.glob("journal.*"))
 
