@@ -113,7 +113,8 @@ class Daemon:
         await self._retire_sessions()
         self.reader.notice_suspension(clock.now())
         await self.end_forsaken_runs()
-        self._watchdog.tick(now := clock.now())
+        self.engine.pauses.tick(now := clock.now())
+        self._watchdog.tick(now)
         await self.mend_store(now)
         if now.steady - self._saved_at >= SAVE_EVERY:
             self._saved_at = now.steady
@@ -245,6 +246,7 @@ class Daemon:
         if not (self.engine.runs.is_open(run.id) and opened.has_vanished(now)):
             return
         run.set_elapsed(max(opened.alive_at - run.terms.started_at, 0), now)
+        run.progress.waiting.count(False, opened.alive_at)
         self.engine.end_run(opened, VANISHED, now)
         if opened.folder and os.path.basename(opened.folder).startswith(SCRATCH_PREFIX):
             await anyio.to_thread.run_sync(shutil.rmtree, opened.folder, True)

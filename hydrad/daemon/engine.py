@@ -19,8 +19,10 @@ from hydrad.daemon.budgets.holding import Holding
 from hydrad.daemon.runs.audit import Audit
 from hydrad.daemon.runs.lost import LostRuns
 from hydrad.daemon.runs.open_run import OpenRun
+from hydrad.daemon.runs.pauses import Pauses
 from hydrad.daemon.runs.quota_watch import QuotaWatch
 from hydrad.daemon.runs.registry import Runs
+from hydrad.daemon.runs.resuming import Resuming
 from hydrad.daemon.runs.roster import Roster
 from hydrad.daemon.saving.changes import Alarm, Changes
 from hydrad.daemon.saving.committer import Committer
@@ -116,11 +118,15 @@ class Engine:
         self.accounts = accounts = Accounts(
             self.quotas, self.directory, self.streams, self.sessions
         )
-        self.quota_watch = QuotaWatch(self.runs, self.roster, self.directory, accounts)
         self.budgets = Budgets(
             store, self.changes, self.book, self.directory, self.sessions, accounts
         )
-        self.holding = Holding(self.budgets, self.directory, self.sessions, self.runs, self.roster)
+        self.pauses = pauses = Pauses(self.runs, self.budgets)
+        self.resuming = Resuming(store, self.runs, self.lost_runs, self.roster, self.book)
+        self.quota_watch = QuotaWatch(self.runs, self.roster, self.directory, accounts, pauses)
+        self.holding = Holding(
+            self.budgets, self.directory, self.sessions, self.runs, self.roster, pauses
+        )
 
     def process(
         self,
@@ -155,6 +161,7 @@ class Engine:
         self._pay(gains, now)
         if news:
             self.audit.check(news, now)
+            self.pauses.check_sessions(news, now)
         self.runs.expire(now)
         if moves := self.budgets.update(news.read if news else (), now):
             self.holding.check(moves, now)

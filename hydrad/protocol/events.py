@@ -82,6 +82,14 @@ class RunHandedOffEvent(RunRecord, _Logged):
     type: Literal["run_handed_off"]
 
 
+class RunPausedEvent(RunRecord, _Logged):
+    type: Literal["run_paused"]
+
+
+class RunResumedEvent(RunRecord, _Logged):
+    type: Literal["run_resumed"]
+
+
 class RunStoppedEvent(RunRecord, _Logged):
     type: Literal["run_stopped"]
 
@@ -156,6 +164,8 @@ LoggedEvent = (
     | LimitExceededEvent
     | RunExtendedEvent
     | RunHandedOffEvent
+    | RunPausedEvent
+    | RunResumedEvent
     | RunStoppedEvent
     | RunEndedEvent
     | BudgetEvent

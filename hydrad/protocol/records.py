@@ -10,6 +10,7 @@ NEEDS_A_PERSON: tuple[ActivityName, ...] = "waiting", "looping", "stalled", "fai
 ErrorName = Literal[
     "usage_limit", "rate_limit", "overloaded", "network", "auth", "billing", "other"
 ]
+OUTAGES: tuple[ErrorName, ...] = "rate_limit", "overloaded", "network"  # errors that pass
 WindowSource = Literal["config", "client", "registry", "assumed", "inferred"]
 LimitName = Literal[
     "steps",
@@ -26,7 +27,8 @@ LimitName = Literal[
 # Why a run can no longer be governed.
 Fault = Literal["ungoverned", "unmeasured", "assumed", "unstored", "unreadable"]
 FAULTS = get_args(Fault)
-Stopped = Literal["stop_at", "user", "parent"] | Fault
+Stopped = Literal["stop_at", "user", "parent", "limited"] | Fault
+PauseReason = ErrorName | Literal["quota", "budget"]
 OutcomeName = Literal[
     "ungoverned",
     "stopped",
@@ -188,6 +190,14 @@ class RunSummaryFields(TypedDict):
     cause: NotRequired[str | None]  # in words, for a fault or a standing budget
     quota_window: NotRequired[str | None]  # the one that `max_quota` names
     has_quota: NotRequired[bool | None]  # under `max_quota`: False if all its agents use API keys
+    error: NotRequired[ErrorName | None]
+    resets_at: NotRequired[str | None]  # when the limit ends that has held it up
+    max_wait: NotRequired[float | None]  # its own, or its script's
+    waited: NotRequired[float]
+    paused_until: NotRequired[str | None]
+    paused_for: NotRequired[PauseReason | None]
+    resumes: NotRequired[str | None]  # the id of the run that it carries on
+    skipped: NotRequired[int]  # runs inside it that did not start, as they were done already
 
 
 class RunRecord(RunSummaryFields, _InFleet):
@@ -227,6 +237,8 @@ RUN_DEFAULTS: dict[str, Any] = dict.fromkeys([*RunSummaryFields.__annotations__,
     "denied": False,
     "handoffs": 0,
     "unpriced": 0,
+    "waited": 0,
+    "skipped": 0,
 }
 
 

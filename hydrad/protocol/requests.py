@@ -133,9 +133,21 @@ class RunFacts(RunOptions):
     program: NotRequired[Name]
     wraps: NotRequired[bool]  # its command is not itself an agent
     max_handoffs: NotRequired[Level]
-    leg: NotRequired[Count]  # how many commands it has started since the first
+    leg: NotRequired[Count]  # how many commands of hand-offs it has started
+    agent: NotRequired[Name | None]  # whose client its command has the name of
+    resume: NotRequired[bool]
+    max_wait: NotRequired[Seconds | None]
+    can_pause: NotRequired[bool]  # it can end its agent, and go on with the session later
+    is_resting: NotRequired[bool]  # it has done the first of those, and waits to be woken
     folder: NotRequired[PathText | None]  # its temporary one, for the daemon to remove if it dies
     last_record: RunRecord | None  # None until the run has begun
+
+
+class LastSession(TypedDict):
+    """The session in which a run's work goes on."""
+
+    id: str
+    exists: bool
 
 
 class HandBack(TypedDict):
@@ -151,8 +163,11 @@ class HandBack(TypedDict):
 class Supervise(RunFacts):
     """Start this run, or go on with it. Each reply is its record, and the `notes` that changed.
 
+    The first reply also has the `last_session` of a run that may go on in one.
+
     A new one that names no parent, but is in a run's process tree, is not started. The one reply
     is `inside`, with that `run` and its `flags`, and the supervisor asks again as its child.
+    Nor is one that would resume a run which is done. The one reply is `done`, with its `ending`.
     """
 
     op: Literal["run.supervise"]
@@ -164,6 +179,7 @@ class Finish(RunFacts):
     op: Literal["run.finish"]
     timed_out: bool
     succeeded: NotRequired[bool]  # its command has exited with 0
+    would_go_on: NotRequired[bool]  # its agent has exited, and another attempt could follow
     status: int | None  # None to get the latest record, and leave the run open
     why: NotRequired[PathText]
     interrupted: NotRequired[bool]  # by a signal to the supervisor

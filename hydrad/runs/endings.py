@@ -10,7 +10,7 @@ from hydrad.budget.limits import BY_NAME, LIMITS
 from hydrad.budget.words import limit_of
 from hydrad.protocol import Message
 from hydrad.protocol.points import why_reached
-from hydrad.protocol.records import OutcomeName
+from hydrad.protocol.records import OUTAGES, OutcomeName
 from hydrad.runs.phases import Reason
 
 STOPPED, STOPPED_AT, COUNTER, DEADLINE, UNGOVERNED = 121, 122, 123, 124, 125
@@ -33,6 +33,7 @@ ENDINGS: dict[Reason, Ending] = {
     "stop_at": Ending(STOPPED_AT, "context", "{point}"),
     "user": Ending(STOPPED, "stopped", "it was stopped on request"),
     "parent": Ending(COUNTER, "spent", "the run that this one is part of is over"),
+    "limited": Ending(COUNTER, "limited", "the agent had begun to wait"),
     "ungoverned": Ending(
         UNGOVERNED, "ungoverned", "an agent went on working while its hooks were not firing"
     ),
@@ -96,6 +97,13 @@ def why_over(run: Mapping[str, Any]) -> str | None:
     return ending.words if (ending := ending_of(run)) else None
 
 
+def why_refused(run: Mapping[str, Any]) -> str | None:
+    """Return what the agents of a run are told when it lets them do no more."""
+    if until := run.get("paused_until"):
+        return f"this run is paused until {until}, and will then go on in this session"
+    return why_over(run)
+
+
 def with_exit(event: Message, exit: Exit) -> Message:
     """Return a `run_ended` event with its `status`, `outcome` and `why`."""
     outcome = _outcome_of(event, exit)
@@ -129,7 +137,19 @@ def _why(run: Mapping[str, Any], exit: Exit, outcome: OutcomeName) -> str:
     why, semicolon, notes = told.partition("; ")
     is_api_error = outcome == "failed" and run["activity"] == "failed"
     cause = " after an API error" if is_api_error else _CAUSES.get(outcome, "")
-    return why + cause + semicolon + notes
+    return why + cause + _why_no_wait(run, outcome) + semicolon + notes
+
+
+def _why_no_wait(run: Mapping[str, Any], outcome: OutcomeName) -> str:
+    """Return why `--max-wait` did not carry a run through what has ended it, if it could have."""
+    is_held_up = outcome in ("limited", "failed") or run["exceeded"] in ("quota", "budget")
+    if run.get("max_wait") is None or not is_held_up:
+        return ""
+    if run.get("resets_at"):
+        return f"; it could go on at {run['resets_at']}, which is later than --max-wait allows"
+    if run["error"] in OUTAGES:
+        return "; --max-wait is used up"
+    return "; no reset was stated to wait for" if outcome == "limited" else ""
 
 
 def _why_no_hand_off(run: Mapping[str, Any]) -> str:

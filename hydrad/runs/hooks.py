@@ -10,7 +10,7 @@ from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict, refusal
 from hydrad.protocol.points import has_reached
 from hydrad.protocol.records import Fault, SessionRecord, is_measured
 from hydrad.runs import advice
-from hydrad.runs.endings import why_over
+from hydrad.runs.endings import why_refused
 from hydrad.runs.member import Caller, Member, Work
 from hydrad.runs.metering import FileFacts
 from hydrad.runs.phases import Phase
@@ -191,7 +191,7 @@ def _answer(
 ) -> Verdict:
     budgets = []
     if run.refuses:  # as it does once any run above it is spent
-        budgets.append(BudgetState(why_spent=why_over(run.record(now))))
+        budgets.append(BudgetState(why_spent=why_refused(run.record(now))))
     elif verdict.takes_advice(kind) and (advising := [x for x in run.chain if x.terms.advise]):
         if session:
             stop_at = None if member.depth else run.terms.stop_at
@@ -199,6 +199,8 @@ def _answer(
             _advise_only_a_rise(member, Mode.parse(session["mode"]))
         budgets += (BudgetState(advice=advice.about_limits(x.record(now))) for x in advising)
     answer = verdict.answer(kind, budgets, member.advised)
+    if run.refuses and answer.verdict != ALLOW:
+        run.progress.waiting.note_refusal()
     if answer.advised:
         member.note_advice(answer.advised)
     return answer.verdict

@@ -11,16 +11,28 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from hydrad.budget.allowance import Allowance, charge_all, named
-from hydrad.budget.limits import BY_NAME, COST, DEADLINE, LIMITS, QUOTA, STALL, TOKENS, Limit, Rule
+from hydrad.budget.limits import (
+    BY_NAME,
+    COST,
+    DEADLINE,
+    DEPTH,
+    LIMITS,
+    QUOTA,
+    STALL,
+    TOKENS,
+    Limit,
+    Rule,
+)
 from hydrad.budget.standing import state_of
 from hydrad.hook import ADVISED, BUDGETED, WATCHED, is_budgeted
 from hydrad.protocol import Message
 from hydrad.protocol.records import RunRecord
 from hydrad.runs.endings import Exit, with_exit
 from hydrad.runs.member import Member
-from hydrad.runs.phases import Input, Phase, Reason, State, events_between
+from hydrad.runs.phases import Input, Pause, Phase, Reason, State, events_between
 from hydrad.runs.spending import Spending
 from hydrad.runs.summary import RunSummary
+from hydrad.runs.waiting import Waiting
 from hydrad.spend.charges import Amount
 from hydrad.system.times import Now
 
@@ -39,6 +51,7 @@ class Terms(Struct, frozen=True, gc=False):
     parent: str | None = None
     level: int = 0  # at which its agents stand in its parent
     wraps: bool = False  # its command is not itself an agent, and may start many
+    can_pause: bool = False  # its supervisor can end its agent, and resume the session later
 
 
 class Progress(Struct, gc=False):
@@ -50,6 +63,7 @@ class Progress(Struct, gc=False):
     note_steps: int = 0  # since a hand-off note was asked for
     main: str | None = None  # the session that `stop_at` looks at
     spending: Spending = field(default_factory=Spending)
+    waiting: Waiting = field(default_factory=Waiting)
     # After a lost store: the running tools whose members are forgotten, and the counters of each
     # child that is not back yet, as far as they are in this run's own.
     unclaimed_tools: int = 0
@@ -89,7 +103,7 @@ class Run(Struct, gc=False):
     @property
     def refuses(self) -> bool:
         """Whether its agents must not go on."""
-        return self.state.reason is not None
+        return self.state.reason is not None or self.state.pause is not None
 
     @property
     def needs_hooks(self) -> bool:
@@ -148,14 +162,48 @@ class Run(Struct, gc=False):
             return False
         if state.phase is Phase.WORKING:
             self.summary.note_hand_off()
-        self.state, progress = state, self.progress
-        progress.launch, progress.main = launch, None
-        progress.note_steps = progress.unclaimed_tools = 0
-        self.count_running(-self.running_tools)  # the last command's processes are gone
-        for member in self.members.values():
-            member.close_step()
+        self.state = state
+        self.forget_command(launch)
         self.follow_ancestors()
         return True
+
+    def forget_command(self, launch: int) -> None:
+        """Let go of all that was under way in its last command, whose processes are gone."""
+        progress = self.progress
+        progress.launch, progress.main = launch, None
+        progress.note_steps = progress.unclaimed_tools = 0
+        self.count_running(-self.running_tools)
+        for member in self.members.values():
+            member.close_step()
+
+    def pause(self, pause: Pause, now: Now, budget: tuple[str, str | None] | None = None) -> None:
+        self.state = self.state.after(Input.MUST_WAIT, pause=pause)
+        self.progress.waiting.begin_pause(budget)
+        for run in self.chain:
+            run.progress.waiting.count(True, now.wall)
+
+    def end_pause_at(self, at: float) -> None:
+        if pause := self.state.pause:
+            self.state = replace(self.state, pause=replace(pause, until=min(at, pause.until)))
+
+    def wake(self, now: Now) -> None:
+        self.state = self.state.after(Input.WOKE)
+        self.progress.waiting.count(False, now.wall)
+        self.summary.forget_error()
+        self.allowance.set_used(QUOTA, 0)  # until its next response shows the new window
+        self.moved(now.steady)
+
+    def carry_on(self, earlier: Mapping[str, Any]) -> None:
+        """Start from an earlier run's counters. They are not charged to the runs above this one."""
+        self.summary.carry_on(earlier)
+        self.unpriced = earlier["unpriced"]
+        for limit in *_ADDITIVE, DEPTH:
+            used, maximum = earlier["counters"].get(limit.counter, 0), self.allowance.maximum(limit)
+            if limit.rule is Rule.ATTEMPT and earlier["exceeded"] == limit.name:
+                used = min(used, earlier["limits"][limit.field])  # the last one was refused
+            self.allowance.set_used(limit, used)
+            if maximum is not None and used > maximum:
+                self.stop(limit.name)
 
     def count_note_steps(self, steps: int) -> None:
         if self.state.phase is Phase.WRITING_NOTE:
@@ -218,16 +266,16 @@ class Run(Struct, gc=False):
     def pay(self, amount: Amount) -> None:
         self.charge({COST: amount.usd, TOKENS: amount.tokens})
         self._count_unpriced(amount.unpriced)
+        if amount.tokens > 0:
+            self.progress.waiting.note_response()
 
     def note_quota(self, used_pct: float) -> bool:
-        """Set its counter of quota, and stop at the limit. Returns False if nothing changes."""
+        """Set its counter of quota. Returns False if nothing changes."""
         if self.state.phase is Phase.STOPPING or used_pct == self.allowance.used(QUOTA):
             return False
         self.allowance.set_used(QUOTA, used_pct)
-        if (maximum := self.allowance.maximum(QUOTA)) is not None:
+        if self.allowance.maximum(QUOTA) is not None:
             self.summary.note_login(has_quota=True)
-            if state_of(QUOTA, used_pct, maximum) == "spent":
-                self.stop(QUOTA.name)
         return True
 
     def count_running(self, tools: int) -> None:
@@ -247,6 +295,18 @@ class Run(Struct, gc=False):
         """Note that its command is no agent, which may show only after the run has started."""
         self.terms = replace(self.terms, wraps=True)
 
+    def note_can_pause(self) -> None:
+        self.terms = replace(self.terms, can_pause=True)
+
+    def time_left_to_wait(self, now: Now) -> float:
+        """Return the seconds that are left of `--max-wait`, in this run and in those above it."""
+        left = (
+            run.summary.max_wait - run.progress.waiting.total(now.wall)
+            for run in self.chain
+            if run.summary.max_wait is not None
+        )
+        return min(left, default=0)
+
     def set_elapsed(self, seconds: float, now: Now) -> None:
         self.started = now.steady - seconds
 
@@ -262,7 +322,9 @@ class Run(Struct, gc=False):
         """Return the seconds since it last moved; 0 if nothing in it could show progress."""
         if self.state.reason == STALL.name:
             return self.allowance.used(STALL)
-        if not self.summary.hooked and self.allowance.maximum(STALL) is None:
+        if self.state.pause or not (
+            self.summary.hooked or self.allowance.maximum(STALL) is not None
+        ):
             return 0
         return round(max(now.steady - max(self.moved_at, self.started), 0), 3)
 
@@ -279,6 +341,7 @@ class Run(Struct, gc=False):
             "limits": self.allowance.all_maxima(),
             "counters": counters,
             "unpriced": self.unpriced,
+            "waited": round(self.progress.waiting.total(now.wall), 3),
             "stop_at": self.terms.stop_at,
             **self.state.record(),
             "running_tools": self.running_tools,
@@ -332,9 +395,13 @@ class Run(Struct, gc=False):
         logged = State.from_record(event)
         if logged.phase is Phase.STOPPING:
             self.state = self.state.after(Input.MUST_STOP, logged.reason)
+        elif logged.pause or self.state.pause:
+            self.state = logged
         self.allowance = Allowance(named(event["limits"]), self.allowance.counters)
         is_stop = event["type"] in ("limit_exceeded", "run_stopped")
-        self.progress.announced = Phase.STOPPING if is_stop else Phase.WORKING
+        self.progress.announced = (
+            Phase.STOPPING if is_stop else Phase.PAUSED if logged.pause else Phase.WORKING
+        )
 
     def lose_chain(self) -> None:
         """Start its events again from `run_started`, as the log no longer holds them."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from hydrad.protocol.records import NEEDS_A_PERSON, ActivityName, SessionRecord
+from hydrad.protocol.records import NEEDS_A_PERSON, ActivityName, ErrorName, SessionRecord
 from hydrad.runs.endings import STUCK
 
 REMEMBERED_SESSIONS = 100
@@ -32,6 +32,11 @@ class RunSummary(Struct, gc=False):
     cause: str | None = None  # of a fault that has stopped it
     quota_window: str | None = None
     has_quota: bool | None = None
+    error: ErrorName | None = None
+    resets_at: str | None = None
+    max_wait: float | None = None
+    resumes: str | None = None
+    skipped: int = 0
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "RunSummary":
@@ -52,6 +57,31 @@ class RunSummary(Struct, gc=False):
     def note_activities(self, activities: Collection[ActivityName]) -> None:
         """Show the most urgent of its sessions' activities. With none, the last one stays."""
         self.activity = next((x for x in _URGENT_FIRST if x in activities), self.activity)
+
+    def note_error(self, session: SessionRecord) -> None:
+        """Show a main session's API error. Another's stays while `activity` is still about that."""
+        if session.get("error") or self.activity not in ("failed", "limited"):
+            self.error, self.resets_at = session.get("error"), session["resets_at"]
+
+    def note_reset(self, resets_at: str) -> None:
+        self.resets_at = resets_at
+
+    def forget_error(self) -> None:
+        self.activity = self.error = self.resets_at = None
+
+    def note_skipped_run(self) -> None:
+        self.skipped += 1
+
+    def inherit_max_wait(self, script: "RunSummary") -> None:
+        if self.max_wait is None:
+            self.max_wait = script.max_wait
+
+    def carry_on(self, earlier: Mapping[str, Any]) -> None:
+        """Take over what an earlier run's record says of the work so far."""
+        self.resumes = earlier["run"]
+        self.agent, self.sessions = earlier["agent"], earlier["sessions"]
+        self.pct, self.peak_pct = earlier["pct"], earlier["peak_pct"]
+        self.handoffs = earlier["handoffs"]
 
     def note_cause(self, cause: str) -> None:
         self.cause = cause

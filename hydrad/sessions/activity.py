@@ -71,6 +71,11 @@ class Activity(Struct, gc=False, array_like=True):
         return self.logged is not None and self.logged.state == "working"
 
     @property
+    def waits_by_itself(self) -> bool:
+        """Return whether the client is at a usage limit, and stays to go on after the reset."""
+        return self.name == "limited" and (said := self._said()) is not None and said.retries
+
+    @property
     def may_be_over(self) -> bool:
         """Return whether the rows cannot tell if the turn has ended, as with old clients."""
         return self.logged is not None and self.logged.may_be_over

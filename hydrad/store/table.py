@@ -49,10 +49,11 @@ class Table(Generic[Row]):
         if self.stored_by != self.key:
             parts.append(f"UNIQUE ({', '.join(self.key)})")
         options = " WITHOUT ROWID" if self.stored_by else ""
-        indexes = [
-            f"CREATE INDEX {self.name}_by_{x} ON {self.name} ({x}) WHERE {x} IS NOT NULL"
-            for x in self._indexes
-        ]
+        indexes = []
+        for columns in self._indexes:
+            first = columns.partition(",")[0]
+            on = f"{self.name} ({columns}) WHERE {first} IS NOT NULL"
+            indexes.append(f"CREATE INDEX {self.name}_by_{first} ON {on}")
         return [f"CREATE TABLE {self.name} ({', '.join(parts)}){options}", *indexes]
 
     @cached_property

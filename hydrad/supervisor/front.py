@@ -9,9 +9,9 @@ import orjson
 
 from hydrad.runs.endings import UNGOVERNED
 from hydrad.supervisor import kernel
-from hydrad.supervisor.handoff import print_output
 from hydrad.supervisor.plan import Outcome, Plan
 from hydrad.supervisor.services import forget_service_variables
+from hydrad.supervisor.streams import print_output
 from hydrad.supervisor.witness import SAW_INTERRUPT, be_witness
 from hydrad.system.processes import stat_of
 
@@ -22,9 +22,8 @@ def supervise(plan: Plan) -> Outcome:
     inherited = kernel.open_descriptors()
     terminal = termios.tcgetattr(0) if os.isatty(0) else None
     with ExitStack() as stack:
-        if plan.handoffs:
-            plan = plan._replace(output=kernel.memory_file())
-            stack.callback(print_output, plan.output)
+        plan = plan._replace(output=kernel.memory_file())
+        stack.callback(print_output, plan.output)
         held = kernel.HeldSignals()
         stack.callback(held.release)
         from_front, to_witness = os.pipe()
@@ -68,11 +67,11 @@ def _stand_in(signals: kernel.SignalQueue, to_witness: int, from_keeper: int) ->
             _stop_like(message["pid"], message["stopped_by"])
 
 
-def _stop_like(command: int, number: int) -> None:
+def _stop_like(command: int | None, number: int) -> None:
     """So that the shell sees the job stop. A SIGCONT at any moment of this leaves us running."""
     if number != signal.SIGSTOP:
         signal.raise_signal(number)  # it is blocked, and the kernel drops it at a SIGCONT
-    if not ((stat := stat_of(command)) and stat.state == "T"):
+    if command and not ((stat := stat_of(command)) and stat.state == "T"):  # a pause has none
         kernel.take_pending(number)
     elif number == signal.SIGSTOP:
         signal.raise_signal(number)

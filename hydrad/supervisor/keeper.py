@@ -11,22 +11,23 @@ from pathlib import Path
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.headless import Invocation
 from hydrad.agents.interface.launching import SCRATCH_PREFIX, Launch
-from hydrad.agents.recognition import agent_named
-from hydrad.budget.limits import STALL
+from hydrad.agents.recognition import LAUNCHERS, agent_named
+from hydrad.budget.limits import DEADLINE, STALL
 from hydrad.config import paths
 from hydrad.errors import CannotGovern, HydradError
 from hydrad.protocol import Message
-from hydrad.protocol.display import printable
-from hydrad.runs.endings import UNGOVERNED, why_over
+from hydrad.runs.endings import UNGOVERNED, why_over, why_refused
+from hydrad.runs.waiting import pause_in_words
 from hydrad.supervisor import kernel, programs, services
 from hydrad.supervisor.asking import Asker
+from hydrad.supervisor.attempts import Attempt, Attempts, without_note
 from hydrad.supervisor.equip import agent_to_govern, equip, installed_agents, is_chore, put_shims
-from hydrad.supervisor.handoff import Handoffs, Leg, without_note
 from hydrad.supervisor.host import hosts
-from hydrad.supervisor.link import Link
+from hydrad.supervisor.link import AlreadyDone, Link
 from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE, Outcome, Plan, judge
 from hydrad.supervisor.relay import Relay
 from hydrad.supervisor.strays import LOOK_EVERY, Strays, raise_refusal
+from hydrad.supervisor.streams import say
 from hydrad.supervisor.tree import Tree
 
 TOOL_GRACE = 10.0  # for tools that were let through before the limit was reached
@@ -34,6 +35,7 @@ EXIT_GRACE = 1.0  # for the agent to end by itself
 LEFTOVER_GRACE = 2.0  # for what a command leaves running, such as the `gzip` in `> >(gzip)`
 IMPATIENT_GRACE = 4.0  # for logging the run's end, once the user has asked us to stop
 
+_CLOCKS = {DEADLINE.counter, STALL.counter}
 _NO_HOOKS = "the agent never called its hooks; they may be switched off"
 
 
@@ -53,7 +55,7 @@ class Keeper:
         self._strays = Strays(
             plan, self._link, hosts(lambda: self._scratch() / "found", held, self._wait)
         )
-        self._handoffs: Handoffs | None = None
+        self._attempts: Attempts | None = None  # set if its agent may be started again
         self._is_ending = self._is_chore = False
         self._cleanup = ExitStack()
         self._scratch_folder: Path | None = None
@@ -66,32 +68,32 @@ class Keeper:
     def _govern(self) -> Outcome | None:
         """Run the command until it has ended, or must.
 
-        Returns an outcome if that is for a fault.
+        Returns an outcome if that is for a fault, or if there was nothing to do.
         """
         name = self._plan.command[0]
         try:
             with suppress(_Over):
                 program = programs.find(name)
-                self._link.begin(not (program and agent_named(program)), self._scratch)
+                named = agent_named(program) if program else None
+                self._link.begin(named.name if named else None, self._scratch)
                 if program is None:
                     if programs.find(name, os.F_OK) or ("/" in name and os.path.isdir(name)):
                         return Outcome(NOT_RUNNABLE, f"{self._plan.program} is not executable")
                     return Outcome(NOT_FOUND, f"{self._plan.program} was not found")
                 agent = self._recognise(program)
-                leg: Leg | None = Leg(Invocation(self._plan.command))
-                if self._plan.handoffs:
-                    self._handoffs = Handoffs(self._plan, program)
-                    leg = self._handoffs.first(self._wait)
-                while leg:
+                attempt = self._first_attempt(agent)
+                while attempt:
                     with suppress(_Over):
-                        self._watch(self._start(program, agent, leg))
-                    leg = self._next_leg(self._handoffs) if self._handoffs else None
+                        self._watch(self._start(program, agent, attempt))
+                    attempt = self._next_attempt(self._attempts) if self._attempts else None
             if self._scratch_folder:
                 raise_refusal(self._scratch_folder)
+        except AlreadyDone as done:
+            why = f"it was done at {done.ending['time']}, so there is nothing to resume"
+            return Outcome(0, why, done.ending, was_done=True)
         except (HydradError, OSError) as error:
-            verb = (
-                "could not govern the run" if self._tree.command else "cannot govern this command"
-            )
+            has_started = self._tree.command or self._tree.is_between_commands
+            verb = "could not govern the run" if has_started else "cannot govern this command"
             return Outcome(UNGOVERNED, f"{verb}: {error}")
         return None
 
@@ -108,49 +110,79 @@ class Keeper:
             self._link.tell_of_wrapping()
         return agent
 
-    def _next_leg(self, handoffs: Handoffs) -> Leg | None:
+    def _first_attempt(self, agent: Agent | None) -> Attempt | None:
+        """Return the command as it was typed, or the one that resumes an earlier run's session."""
+        link, flag = self._link, self._plan.flag_for_attempts
+        is_resumed, may_wait = link.record["resumes"], link.record["max_wait"] is not None
+        if is_resumed and why_over(link.record):  # its counters are past the new limits
+            return None
+        if agent and not self._is_chore and (flag or is_resumed or may_wait):
+            try:
+                headless = LAUNCHERS[agent].headless(self._plan.command)
+                self._attempts = Attempts(self._plan, headless, link, self._wait)
+            except CannotGovern as error:
+                if flag:
+                    raise CannotGovern(f"{flag} {error}") from None
+                say(f"its script's {'--resume' if is_resumed else '--max-wait'} {error}")
+        if self._attempts is None:
+            return Attempt(Invocation(self._plan.command))
+        if may_wait:
+            link.tell_that_it_can_pause()
+        return self._attempts.going_on()
+
+    def _next_attempt(self, attempts: Attempts) -> Attempt | None:
+        """Return the attempt that follows a hand-off or a pause, once it is time for it."""
         tree, link = self._tree, self._link
         if self._relay.is_urgent or time.monotonic() >= link.deadline:
             return None
         self._is_ending, self._look_at = True, math.inf
         self._end_by = time.monotonic() + IMPATIENT_GRACE
-        if not tree.is_running:  # its last hooks may have stopped the run
-            link.finish(timed_out=False)
-        if (leg := handoffs.next(link.record, tree.exit_code)) is None:
+        if not tree.is_running:  # its last hooks may have stopped the run, or an error paused it
+            link.end_attempt()
+        attempt = attempts.handing_off(tree.exit_code)
+        if attempt is None and not link.record["paused_until"]:
             return None
         self._asker.stop()
         if survivors := tree.end():
-            raise CannotGovern(f"processes {survivors} would go on beside the next session")
+            raise CannotGovern(f"processes {survivors} would go on beside the next attempt")
         tree.forget_command()
         self._is_ending, self._end_by = False, math.inf
         link.finish(timed_out=False)  # so that all that it has spent is charged first
-        link.begin_leg(handoffs.leg)
-        return None if why_over(link.record) else leg
+        if attempt:
+            link.begin_leg()
+        if link.record["paused_until"]:
+            say(pause_in_words(link.record, time.time()))
+            link.sit_out_pause(lambda: self._relay.is_suspended)
+            attempt = None
+        if link.record["type"] == "run_ended":
+            raise CannotGovern("the daemon took it for abandoned")
+        return None if why_over(link.record) else attempt or attempts.going_on()
 
-    def _start(self, program: str, agent: Agent | None, leg: Leg) -> Launch:
+    def _start(self, program: str, agent: Agent | None, attempt: Attempt) -> Launch:
         plan, link, needs = self._plan, self._link, self._plan.needs
         os.environ.pop("HYDRAD_LEVEL", None)  # each run counts levels from its own command
         variables = {"HYDRAD_RUN": link.run, "HYDRAD_SUPERVISED": link.run}
         variables |= {"HYDRAD_SOCKET": link.path, **needs.variables()}
         host_for = hosts(self._scratch, self._held, self._wait, variables)
-        equipped = equip(program, agent, leg.invocation, needs, host_for)
+        invocation, streams = (
+            self._attempts.prepare(attempt) if self._attempts else (attempt.invocation, {})
+        )
+        equipped = equip(program, agent, invocation, needs, host_for)
         variables |= put_shims(self._scratch, variables)
         self._tree.end()  # whatever the launcher's probes have left
         self._wait(None, 0)
         if link.wraps and plan.has_budget:
             found = ", ".join(installed_agents()) or "none"
-            notice = f"governing the agents that {plan.command[0]} starts (on PATH: {found})"
-            with suppress(OSError):
-                os.write(2, f"hydrad: {printable(notice)}\n".encode())
+            say(f"governing the agents that {plan.command[0]} starts (on PATH: {found})")
         if plan.stop_at or plan.advise:
             self._asker.start()
         self._tree.start(
             equipped.launch.argv,
             lambda: equipped.environment(variables),
             self._held,
-            leg.streams,
+            streams,
         )
-        if not self._handoffs:  # stdin is kept, as it tells when input has ended
+        if not self._attempts:  # stdin is kept, as it tells when input has ended
             kernel.let_go_of(fd for fd in self._inherited if fd)
         self._look_at = time.monotonic() if needs.gate else math.inf
         return equipped.launch
@@ -174,7 +206,7 @@ class Keeper:
                     self._wait(None, math.inf)
             if gate and services.has_jobs(self._scratch_folder):
                 raise CannotGovern(services.WORK_HAS_LEFT)
-            if why_over(record):
+            if why_refused(record):
                 self._end_by = min(self._end_by, now + _grace_for(record, launch))
 
     def _end(self, fault: Outcome | None) -> Outcome:
@@ -213,7 +245,12 @@ class Keeper:
         code = self._tree.exit_code
         if code is None:
             number = self._relay.ended_by or signal.SIGKILL
-            why = f"{signal.Signals(number).name} came before the command had started"
+            when = (
+                "while no agent ran"
+                if self._tree.is_between_commands
+                else "before the command had started"
+            )
+            why = f"{signal.Signals(number).name} came {when}"
             return Outcome(128 + number, why, interrupted=number == signal.SIGINT)
         if error := self._tree.why_not_started():
             status = NOT_FOUND if error.errno == errno.ENOENT else NOT_RUNNABLE
@@ -243,16 +280,9 @@ class Keeper:
 
     def _why_unheard(self) -> str | None:
         """Return why a run that counted nothing cannot be trusted; None if it counted anything."""
-        record, plan = self._link.record, self._plan
-        if (
-            self._is_chore
-            or record["hooked"]
-            or any(
-                n
-                for name, n in record["counters"].items()
-                if name not in ("elapsed", STALL.counter)
-            )
-        ):
+        record, plan, before = self._link.record, self._plan, self._link.first_counters
+        grown = {name for name, n in record["counters"].items() if n > before.get(name, 0)}
+        if self._is_chore or record["hooked"] or record["skipped"] or grown - _CLOCKS:
             return None
         return plan.why_nothing_counted(record) if self._link.wraps else _NO_HOOKS
 
@@ -304,7 +334,7 @@ class Keeper:
 
 
 def _grace_for(record: Message, launch: Launch) -> float:
-    """Return the seconds that a stopped run's command gets to end by itself."""
+    """Return the seconds that the command of a stopped or paused run gets to end by itself."""
     if record["exceeded"] == STALL.name:
         return 0  # its tools have had their time
     if record["stopped"] == "ungoverned":

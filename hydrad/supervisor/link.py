@@ -19,7 +19,7 @@ from hydrad.client import wire
 from hydrad.client.starter import CannotStart, Starter
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message, encode
-from hydrad.runs.endings import Exit, with_exit
+from hydrad.runs.endings import Exit, why_over, with_exit
 from hydrad.runs.run import new_id
 from hydrad.supervisor import kernel
 from hydrad.supervisor.notes import Notes
@@ -40,6 +40,7 @@ CONTINUE_AFTER = 2.5
 KILL_AFTER = 30.0  # as its systemd watchdog would
 GIVE_UP_AFTER = 60.0
 LEAVING_TIMEOUT = 2.0
+RESTING_TIMEOUT = 30.0  # during a pause, when the daemon speaks seldom
 LEAST_ROOM = 128 << 10
 _LOOK_EVERY = 0.5
 _CONNECT_EVERY = 0.005
@@ -51,11 +52,22 @@ class Unreachable(CannotGovern):
     """No daemon could be had."""
 
 
+class AlreadyDone(Exception):
+    """The run to resume is done. `ending` is its `run_ended` event."""
+
+    def __init__(self, ending: Message) -> None:
+        self.ending = ending
+
+
 class Link:
     def __init__(self, plan: Plan, tree: Tree, wait: Wait) -> None:
         self._leg = 0
+        self._agent: str | None = None
+        self._can_pause = self._is_resting = False
+        self.last_session: requests.LastSession | None = None
         self.wraps = False  # the command is not itself an agent
         self.record: Message = {}  # the latest; empty until the run has begun
+        self.first_counters: dict[str, float] = {}  # those of the run that it resumes
         self._notes, self._folder = Notes(), ""
         self.path = ""
         self.why_unlogged: str | None = None  # set if a scratch folder stands in for the state dir
@@ -69,12 +81,17 @@ class Link:
         self._starter = Starter(tree.state_dir)
         self._started_pid = 0  # of the latest daemon that was started from here
 
-    def begin(self, wraps: bool, scratch: Callable[[], Path]) -> None:
-        """Start the run. If the state directory cannot be used, one in `scratch` is."""
-        self.wraps = wraps
+    def begin(self, agent: str | None, scratch: Callable[[], Path]) -> None:
+        """Start the run, or raise AlreadyDone. `agent` is the one whose name its command has.
+
+        If the state directory cannot be used, one in `scratch` is.
+        """
+        self._agent, self.wraps = agent, agent is None
         try:
             self.listen()
         except Unreachable as error:
+            if self._plan.resume:  # with no history, what is done would be done again
+                raise
             self._hang_up()
             self._tree.use_state_dir(scratch() / "state")
             self._starter = Starter(self._tree.state_dir)
@@ -88,7 +105,11 @@ class Link:
             self._take_place()
             self._hang_up()
             self.listen()
+        if self.record["type"] == "done":
+            done, self.record = self.record, {}
+            raise AlreadyDone(done["ending"])
         self._started_at = time.monotonic()
+        self.first_counters = self.record["counters"] if self.record["resumes"] else {}
 
     @property
     def deadline(self) -> float:
@@ -101,11 +122,26 @@ class Link:
         """Wait for the next record."""
         self._hear(lambda: {"op": "run.supervise", **self._facts()})
 
-    def begin_leg(self, leg: int) -> None:
-        """Tell of the next command. Every later request does too, in case this one is lost."""
-        self._leg = leg
-        self._hang_up()
-        self.listen()
+    def begin_leg(self) -> None:
+        """Tell of a hand-off's next command. Every later request does too, in case this is lost."""
+        self._leg += 1
+        self._ask_again()
+
+    def tell_that_it_can_pause(self) -> None:
+        self._can_pause = True
+        self._ask_again()
+
+    def sit_out_pause(self, is_suspended: Callable[[], bool]) -> None:
+        """Say that the run's processes are gone, and wait until the daemon ends the pause."""
+        while self.record["paused_until"]:  # which is checked again as the daemon hears of the end
+            self._is_resting = True
+            self._ask_again()
+            while self.record["paused_until"] or (is_suspended() and not why_over(self.record)):
+                if self._socket and not self._wait(self._socket.fileno(), RESTING_TIMEOUT):
+                    self._hang_up()  # a signal has come, or the daemon may be frozen
+                self.listen()
+            self._is_resting = False
+            self._ask_again()
 
     def tell_of_folder(self, folder: Path) -> None:
         """Name the run's temporary folder in the next request, which is sent at the next wait."""
@@ -128,6 +164,11 @@ class Link:
         self._connect(encode(self._finish(True, Exit())))
         self._hang_up()
 
+    def end_attempt(self) -> None:
+        """Say that the agent has exited, and get the record that tells whether to wait."""
+        self._hang_up()
+        self._hear(lambda: self._finish(False, Exit(), would_go_on=self._can_pause))
+
     def finish(self, timed_out: bool, exit: Exit | None = None) -> None:
         """Get the very latest record. With an `exit`, that ends the run."""
         self._hang_up()
@@ -142,6 +183,7 @@ class Link:
         """Make the run's last event from the latest record, as no daemon answers."""
         record: Message = self.record | {"type": "run_ended", "time": to_text(time.time())}
         record["counters"]["elapsed"] = round(self.elapsed, 3)
+        record["paused_until"] = record["paused_for"] = None
         if timed_out and not record["exceeded"]:
             record["exceeded"] = "deadline"
         self.record = with_exit(record, exit)
@@ -150,6 +192,11 @@ class Link:
     def elapsed(self) -> float:
         now = self._ended_at or time.monotonic()
         return now - (self._started_at or now)
+
+    def _ask_again(self) -> None:
+        """Send the run's facts as they are now, and get its record."""
+        self._hang_up()
+        self.listen()
 
     def _take_place(self) -> None:
         """Take the run's parent from the environment, and make an id that suits it."""
@@ -165,6 +212,11 @@ class Link:
             "wraps": self.wraps,
             "max_handoffs": self._plan.handoffs,
             "leg": self._leg,
+            "agent": self._agent,
+            "resume": self._plan.resume,
+            "max_wait": self._plan.max_wait,
+            "can_pause": self._can_pause,
+            "is_resting": self._is_resting,
             "limits": self._plan.limits,
             "stop_at": self._plan.stop_at,
             "advise": self._plan.advise,
@@ -173,12 +225,13 @@ class Link:
             "folder": self._folder or None,
         }
 
-    def _finish(self, timed_out: bool, exit: Exit) -> "requests.Finish":
+    def _finish(self, timed_out: bool, exit: Exit, would_go_on: bool = False) -> "requests.Finish":
         return {
             "op": "run.finish",
             **self._facts(),
             "timed_out": timed_out,
             "succeeded": self._tree.exit_code == 0,
+            "would_go_on": would_go_on,
             "status": exit.status,
             "why": as_text(exit.why or "")[:4000],
             "interrupted": exit.cut_off is not None,
@@ -227,6 +280,7 @@ class Link:
         replies: list[Message] = [orjson.loads(line) for line in lines]
         for reply in replies:
             self._notes.update(reply.pop("notes", {}))
+            self.last_session = reply.pop("last_session", self.last_session)
         return replies[-1]
 
     def _daemon_stat(self) -> Stat | None:

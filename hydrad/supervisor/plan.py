@@ -22,7 +22,9 @@ class Plan(NamedTuple):
     advise: bool = False
     name: str | None = None
     handoffs: int = 0
-    output: int = 1  # with hand-offs, a file that holds what the latest session has printed
+    max_wait: float | None = None
+    resume: bool = False
+    output: int = 1  # a file that holds back what an attempt prints, in case another follows
 
     @property
     def program(self) -> str:
@@ -37,7 +39,20 @@ class Plan(NamedTuple):
     @property
     def needs(self) -> Needs:
         """What its agents must provide, for it and for the run that it is part of."""
-        return Needs.inherited(os.environ, flags_of(self.limits, self.stop_at, self.advise))
+        flags = flags_of(self.limits, self.stop_at, self.advise)
+        if self.max_wait is not None:
+            flags.append("--max-wait")
+        return Needs.inherited(os.environ, flags)
+
+    @property
+    def flag_for_attempts(self) -> str | None:
+        """The first of its flags that would start an agent a second time."""
+        given = {
+            "--handoffs": self.handoffs > 0,
+            "--max-wait": self.max_wait is not None,
+            "--resume": self.resume,
+        }
+        return next((flag for flag, is_given in given.items() if is_given), None)
 
     def why_nothing_counted(self, record: Message) -> str | None:
         """Explain a script that called no hook and was charged nothing; None if no limit minds."""
@@ -57,6 +72,7 @@ class Outcome(NamedTuple):
     report: Message | None = None  # the `run_ended` event, if the run began
     cut_short: bool = False  # the command was ended by us, and may have left the terminal raw
     interrupted: bool = False  # it died of SIGINT
+    was_done: bool = False  # `--resume` found nothing to do, and `report` is the earlier run's
 
     def with_notes(self, notes: Sequence[str]) -> "Outcome":
         return self._replace(why="; ".join([self.why, *notes]))

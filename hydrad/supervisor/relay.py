@@ -33,6 +33,11 @@ class Relay:
     def is_urgent(self) -> bool:
         return self.is_alone or self.ended_by is not None
 
+    @property
+    def is_suspended(self) -> bool:
+        """Whether the front is stopped, as by Ctrl-Z."""
+        return (front := stat_of(self._front)) is not None and front.state == "T"
+
     def attend(self, tree: Tree, ready: set[int]) -> None:
         numbers = [number for number in self._signals.take() if number not in kernel.OUR_OWN]
         if self._from_witness in ready:
@@ -43,7 +48,11 @@ class Relay:
             number = told_of % TO_THE_GROUP
             if number in _ENDING and signal.getsignal(number) != signal.SIG_IGN:
                 self.ended_by = number
-            if tree.command or told_of == number:  # until it starts, we get the group's as well
+            if tree.is_between_commands:
+                if number == signal.SIGTSTP:
+                    self._has_stopped_front = True
+                    self._tell({"pid": None, "stopped_by": number})
+            elif tree.command or told_of == number:  # until it starts, we get the group's as well
                 self._undelivered.append(told_of)
         if tree.is_running and tree.command:
             self._deliver(tree.command)

@@ -3,12 +3,15 @@
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
+from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.headless import Invocation
 from hydrad.agents.interface.launching import Needs
+from hydrad.agents.recognition import LAUNCHERS
 from hydrad.errors import CannotGovern
 from hydrad.protocol.display import printable
 from hydrad.runs.endings import UNGOVERNED
@@ -29,6 +32,9 @@ def main(run_folder: str, name: str, *arguments: str) -> None:
     try:
         command, host_for = [name, *arguments], hosts(scratch, held, _wait)
         agent = agent_to_govern(program, command, host_for)
+        if agent and _should_wait(agent, command, needs):
+            own_run = [sys.executable, "-Pm", "hydrad", "run", "--", program, *arguments]
+            execute(own_run, callers_environment())
         equipped = equip(program, agent, Invocation(command), needs, host_for)
         argv, env = equipped.launch.argv, equipped.environment()
     except (CannotGovern, OSError) as error:
@@ -40,6 +46,20 @@ def main(run_folder: str, name: str, *arguments: str) -> None:
         execute(argv, env)
     except OSError as error:
         _fail(NOT_RUNNABLE, f"{name}: {error.strerror}")
+
+
+def _should_wait(agent: Agent, command: Sequence[str], needs: Needs) -> bool:
+    """Tell whether a script under `--max-wait` has started a headless agent with no run of its own.
+
+    It is given one, since only a run can pause.
+    """
+    if "--max-wait" not in needs.flags or "HYDRAD_LEVEL" in os.environ:
+        return False
+    try:
+        LAUNCHERS[agent].headless(command)
+    except CannotGovern:
+        return False
+    return LAUNCHERS[agent].does_work(command)
 
 
 def _wait(fd: int | None, seconds: float) -> bool:

@@ -40,6 +40,10 @@ class Tree:
     def is_running(self) -> bool:
         return self.command is not None and self.exit_code is None
 
+    @property
+    def is_between_commands(self) -> bool:
+        return self.command is None and os.getsid(0) == os.getpid()
+
     def start(
         self,
         argv: Sequence[str],

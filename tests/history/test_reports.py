@@ -77,7 +77,7 @@ def store_with(written, deleted, edges):
     db.executemany("INSERT INTO spenders VALUES (?, ?, ?, ?, NULL, ?)", SPENDERS)
     db.executemany("INSERT INTO products (id, model) VALUES (?, ?)", enumerate(MODELS))
     for run, (name, parent) in RUNS.items():
-        db.execute("INSERT INTO ended_runs VALUES (?, ?, ?, '', '{}')", [run, name, parent])
+        db.execute("INSERT INTO ended_runs VALUES (?, ?, ?, '', '', '', '{}')", [run, name, parent])
     memberships = [(edges[0], "r1", edges[1]), (edges[2], "r2", None)]
     db.executemany("INSERT INTO memberships VALUES ('main', ?, ?, 'a', NULL, ?)", memberships)
     db.executemany(CHARGES.upsert, map(CHARGES.encode, written))

@@ -83,7 +83,7 @@ class Needs(NamedTuple):
         flags = sorted({*own_flags, *outer_flags})
         limits = [limit for limit in LIMITS if limit.flag in flags]
         gate = is_budgeted(run) or "--stop-at" in flags or any(x.needs_hooks for x in limits)
-        context = bool({"--stop-at", "--advise"} & {*flags}) or any(
+        context = bool({"--stop-at", "--advise", "--max-wait"} & {*flags}) or any(
             x.needs_transcript for x in limits
         )
         return cls(gate or context, gate, context, flags)

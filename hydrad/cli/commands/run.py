@@ -10,7 +10,7 @@ import click
 
 from hydrad.budget.words import spent
 from hydrad.cli import quick_imports
-from hydrad.cli.options import limit_options
+from hydrad.cli.options import DURATION, limit_options
 from hydrad.config.limits import as_option
 from hydrad.protocol import encode
 from hydrad.protocol.display import printable
@@ -27,6 +27,8 @@ class _Run(click.Command):
             rest = super().parse_args(ctx, args)
             if ctx.params.get("handoffs") and not ctx.params.get("stop_at"):
                 ctx.fail("--handoffs needs --stop-at, such as --stop-at 70%")
+            if ctx.params.get("resume") and not ctx.params.get("name"):
+                ctx.fail("--resume needs --name, by which it finds the run to carry on")
             return rest
         except click.UsageError as error:
             with suppress(OSError):
@@ -72,6 +74,14 @@ def _name(ctx: click.Context, param: click.Parameter, name: str | None) -> str |
     help="At --stop-at, go on from the agent's note in a fresh session, at most N times.",
 )
 @click.option(
+    "--max-wait",
+    type=DURATION,
+    help="Pause for a usage limit, quota, a budget or an outage, this long in all, such as 8h.",
+)
+@click.option(
+    "--resume", is_flag=True, help="Carry on the latest run of this --name here, unless it is done."
+)
+@click.option(
     "--advise", is_flag=True, help="Tell agents of a rising mode or a nearly spent limit."
 )
 @click.option(
@@ -85,6 +95,8 @@ def run(
     name: str | None,
     stop_at: str | None,
     handoffs: int,
+    max_wait: float | None,
+    resume: bool,
     advise: bool,
     report: Path | None,
     command: tuple[str, ...],
@@ -104,14 +116,14 @@ def run(
         from hydrad.supervisor.front import supervise
         from hydrad.supervisor.plan import Plan
 
-    outcome = supervise(Plan(command, limits, stop_at, advise, name, handoffs))
+    outcome = supervise(Plan(command, limits, stop_at, advise, name, handoffs, max_wait, resume))
     status, why, event = outcome.status, outcome.why, outcome.report
-    summary = f"{why}; spent {spent(event)}" if event else why
+    summary = f"{why}; spent {spent(event)}" if event and not outcome.was_done else why
     if event and event["stopped"] == "stop_at":
         from hydrad.cli.render.runs import how_to_resume
 
-        if resume := how_to_resume(event):
-            summary += f"; to resume it: {resume}"
+        if by_hand := how_to_resume(event):
+            summary += f"; to resume it: {by_hand}"
     if report:
         try:
             # Also when the run never began: an earlier run's report must not pass for this one's.

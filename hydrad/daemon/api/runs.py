@@ -1,7 +1,7 @@
 """The public requests about runs, which orchestrators and the commands that steer a run send."""
 
 from hydrad.budget.allowance import named, quota_window_in
-from hydrad.budget.limits import COST, LIMITS
+from hydrad.budget.limits import COST, LIMITS, QUOTA
 from hydrad.daemon.daemon import Daemon
 from hydrad.daemon.runs.open_run import OpenRun
 from hydrad.protocol import Message, requests
@@ -36,6 +36,8 @@ class RunRequests:
         else:
             check_window(request["limits"], request["run"], opened.run.summary.quota_window)
             self._runs.extend(opened, request["run"], named(request["limits"]), now)
+            if request["limits"].get(QUOTA.field):
+                self._engine.pauses.check_extended(opened.run, now)
         return reply_with(opened, now)
 
     async def _start(self, request: requests.RunStart, pid: int) -> Message:

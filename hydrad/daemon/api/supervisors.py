@@ -1,5 +1,7 @@
 """The private requests of `hydrad run`, whose supervisor starts a run, follows it and ends it."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
@@ -19,6 +21,8 @@ from hydrad.system import clock
 from hydrad.system.times import Now
 
 HEARTBEAT = 1.0  # seconds; a supervisor that hears nothing takes the daemon for frozen
+RESTING_HEARTBEAT = 20.0  # during a pause, which should cost nothing
+STORE_TIMEOUT = 5.0
 MOST_NOTES = 200_000
 
 
@@ -38,20 +42,23 @@ class Supervisor:
     async def supervise(self, request: requests.Supervise) -> None:
         """Send the run's record now, at each change, and as a heartbeat; then its last event."""
         id, connection = request["run"], self._connection
-        if request["last_record"] is None:  # one that has begun goes on, whatever has changed
-            if not request.get("parent") and (outer := self._runs.around(connection.pid)):
-                await connection.send(encode(_inside(outer)))
-                return
-            await check_prices(self._daemon, request)
+        is_new = request["last_record"] is None and not self._runs.is_open(id)
+        if is_new and self._runs.ending_of(id) is None and (instead := await self._start(request)):
+            await connection.send(encode(instead))
+            return
         if self._runs.ending_of(id) is None:
             opened = self._run_for(request, clock.now())
             listener = opened.listen(self._engine.roster.of_run(id), self._runs.children_of(id))
+            first_only = {}
+            if opened.run.terms.can_pause or opened.run.summary.resumes:
+                first_only["last_session"] = self._engine.resuming.last_session(opened.run)
             try:
                 while self._runs.is_open(id):
                     await self._daemon.saver.written()
                     if self._runs.is_open(id):
-                        await connection.send(encode(_news(opened, listener, clock.now())))
-                    with anyio.move_on_after(HEARTBEAT):
+                        news, first_only = _news(opened, listener, clock.now()) | first_only, {}
+                        await connection.send(encode(news))
+                    with anyio.move_on_after(RESTING_HEARTBEAT if opened.is_resting else HEARTBEAT):
                         await listener.changed.wait()
             finally:
                 opened.stop_listening(listener, clock.now())
@@ -74,6 +81,8 @@ class Supervisor:
         if request.get("succeeded"):
             self._engine.audit.check_finished_run(opened, now)
             self._engine.quota_watch.check_finished_run(opened, now)
+        if request.get("would_go_on"):
+            self._engine.pauses.check_attempt(opened, request.get("succeeded", False), now)
         if status is None:
             all_news = Listener(self._engine.roster.of_run(id), self._runs.children_of(id))
             return _news(opened, all_news, now)
@@ -82,13 +91,46 @@ class Supervisor:
         exit = Exit(status, request.get("why"), "stopped" if cut_off else None)
         event = self._engine.end_run(opened, exit, now)
         self._engine.process(now)  # which gives the event its `seq`
+        if opened.run.summary.name:  # so that no `--resume` after a power cut does it again
+            await self._daemon.saver.on_disk(STORE_TIMEOUT)
         return event
+
+    async def _start(self, facts: requests.RunFacts) -> Message | None:
+        """Start a new run, or else return the reply that says why not. Raises Refused."""
+        resuming, pid = self._engine.resuming, self._connection.pid
+        if not facts.get("parent") and (outer := self._runs.around(pid)):
+            return _inside(outer)
+        await check_prices(self._daemon, facts)
+        earlier = None
+        if resuming.is_wanted(facts):
+            await self._end_vanished_namesakes(facts)
+            if self._runs.is_open(facts["run"]):  # its request was sent again meanwhile
+                return None
+            earlier = resuming.earlier_run(facts)
+        if earlier and resuming.is_done(earlier):
+            if parent := self._runs.get(self._runs.id_of(facts.get("parent") or "")):
+                for run in parent.run.chain:
+                    run.summary.note_skipped_run()
+                self._runs.changed(parent, clock.now())
+            return {"type": "done", "ending": earlier}
+        if not self._runs.is_open(facts["run"]):
+            self._runs.start_supervised(facts, pid, clock.now(), earlier)
+        return None
+
+    async def _end_vanished_namesakes(self, facts: requests.RunFacts) -> None:
+        """Have the run that is to be resumed ended first, if a power cut has left it open."""
+        namesakes = self._engine.resuming.namesakes
+        async with self._showing_life():
+            while any(x.supervisor and x.supervisor.is_gone() for x in namesakes(facts)):
+                await self._daemon.end_forsaken_runs()
+                await anyio.sleep(0.05)  # until its connection is seen to be broken
+            await self._daemon.saver.written()
 
     def _run_for(self, facts: requests.RunFacts, now: Now) -> OpenRun:
         """Return the supervisor's run: the open one, a new one, or one that it has handed back."""
         pid = self._connection.pid
         if opened := self._runs.get(facts["run"]):
-            if facts.get("leg", 0) > opened.run.progress.launch:
+            if facts.get("is_resting") or facts.get("leg", 0) > opened.run.progress.launch:
                 self._engine.close_sessions_of(opened, now)
         elif facts["last_record"] is None:
             opened = self._runs.start_supervised(facts, pid, now)
@@ -102,6 +144,13 @@ class Supervisor:
 
     async def _read_all_of(self, opened: OpenRun) -> None:
         """Read the run's transcripts to their ends, however long that takes."""
+        async with self._showing_life():
+            await self._daemon.unhooked.settle(opened)
+            await self._daemon.reader.catch_up_run(opened)
+
+    @asynccontextmanager
+    async def _showing_life(self) -> AsyncIterator[None]:
+        """Keep the supervisor from taking a long job for a frozen daemon."""
 
         async def show_life() -> None:
             while True:
@@ -110,8 +159,7 @@ class Supervisor:
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(show_life)
-            await self._daemon.unhooked.settle(opened)
-            await self._daemon.reader.catch_up_run(opened)
+            yield
             tasks.cancel_scope.cancel()
 
 

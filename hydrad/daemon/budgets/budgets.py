@@ -115,6 +115,11 @@ class Budgets:
         own = (standing for main in mains for standing in self._of_session(main))
         return [standing.record for standing in (*self._of_periods(), *own)]
 
+    def is_spent(self, name: str, session: str | None) -> bool:
+        """Tell whether a budget still refuses work, as it was last announced."""
+        stopping = (x for x in self._budgets if x.name == name and x.action == "stop")
+        return any(self.note_for(budget, session).announced == "spent" for budget in stopping)
+
     def note_for(self, budget: StandingBudget, session: str | None) -> StoredBudget:
         period = ""
         if budget.per != "session":

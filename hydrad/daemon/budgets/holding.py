@@ -9,6 +9,7 @@ from hydrad.budget import verdict
 from hydrad.budget.verdict import BudgetState
 from hydrad.daemon.budgets.budgets import Budgets, Standing
 from hydrad.daemon.budgets.interrupts import Interrupts
+from hydrad.daemon.runs.pauses import Pauses
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
 from hydrad.daemon.sessions.directory import Directory
@@ -18,6 +19,7 @@ from hydrad.history.charge_book import Move
 from hydrad.protocol.hooks import HookEvent, HookKind, Verdict, hold
 from hydrad.protocol.records import BudgetRecord
 from hydrad.runs import advice
+from hydrad.runs.phases import Pause
 from hydrad.system.health import Problem
 from hydrad.system.times import Now, to_seconds
 
@@ -28,10 +30,16 @@ STOPPED = "This turn was stopped on request. The session can go on."
 
 class Holding:
     def __init__(
-        self, budgets: Budgets, directory: Directory, sessions: Sessions, runs: Runs, roster: Roster
+        self,
+        budgets: Budgets,
+        directory: Directory,
+        sessions: Sessions,
+        runs: Runs,
+        roster: Roster,
+        pauses: Pauses,
     ) -> None:
         self._budgets, self._directory, self._sessions = budgets, directory, sessions
-        self._runs, self._roster = runs, roster
+        self._runs, self._roster, self._pauses = runs, roster, pauses
         self.interrupts = Interrupts(budgets, directory)
         # The main sessions whose turn is to end, each with that turn's id once a hook has told it.
         self._stopped: dict[str, str] = {}
@@ -154,13 +162,19 @@ class Holding:
             self._stopped.pop(main.session.id, None)
 
     def _stop_run(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
-        """Stop a session's run if a budget is spent, and those above it if it covers all work."""
+        """Stop a session's run if a budget is spent, and those above it if it covers all work.
+
+        A run that can wait for the budget to renew is paused instead.
+        """
         if (opened := self._roster.current(tracked.session)) is None or opened.run.refuses:
             return
         for budget, record in (standing for standing in covering if standing.refuses):
             covers_all = budget.per != "session" and not (budget.project or budget.agent)
-            cause = self._message(record)
-            for run in opened.run.chain if covers_all else [opened.run]:
+            runs, cause = opened.run.chain if covers_all else [opened.run], self._message(record)
+            renews, which = to_seconds(record["resets_at"] or ""), (budget.name, record["session"])
+            if renews and self._pauses.try_pause(runs, Pause("budget", renews), now, which):
+                continue
+            for run in runs:
                 run.stop("budget", cause[0].lower() + cause[1:])
             self._runs.changed(opened, now)
 

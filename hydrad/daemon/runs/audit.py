@@ -107,7 +107,12 @@ class Audit:
         is_main = not session.parent and not (member and member.level)
         is_denied = (to_seconds(session.denied_at) or 0) > own.run.terms.started_at
         for run in own.run.chain:
+            if opened := self._runs.get(run.id):
+                opened.note_activity(session.id, shown_activity(record) if record else None)
+                self._changes.save_later(opened)
             if record and is_main:
+                if not run.refuses:
+                    run.summary.note_error(record)
                 if run is own.run:
                     run.summary.note_own_session(record)
                 run.summary.note_level(record["pct"], not (run.refuses or run.state.is_handing_off))
@@ -115,9 +120,6 @@ class Audit:
                 is_main = False
             if is_denied:
                 run.summary.note_denial()
-            if opened := self._runs.get(run.id):
-                opened.note_activity(session.id, shown_activity(record) if record else None)
-                self._changes.save_later(opened)
 
     def _check_transcript(self, tracked: Tracked, now: Now) -> None:
         """Compare a transcript with the hooks, to catch work that no hook has reported."""

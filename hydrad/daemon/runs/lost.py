@@ -20,6 +20,7 @@ from hydrad.runs.membership import Membership
 from hydrad.runs.phases import Phase, State
 from hydrad.runs.run import Progress, Run, Terms
 from hydrad.runs.spending import Spending
+from hydrad.runs.waiting import Waiting
 from hydrad.system.times import Now, to_seconds
 
 SUPERVISOR_TIMEOUT = 5.0  # seconds in which one comes back, unless it is stopped
@@ -77,6 +78,9 @@ class LostRuns:
         run.continue_from(event)
         self._in_log_only[run.id] = OpenRun(run, now.steady, at)
 
+    def named(self, name: str) -> list[OpenRun]:
+        return [lost for lost in self._in_log_only.values() if lost.run.summary.name == name]
+
     def restore(self, facts: requests.RunFacts, notes: list[Any], now: Now) -> OpenRun:
         """Open a run again, from what its supervisor has handed back."""
         record = facts["last_record"]
@@ -90,6 +94,7 @@ class LostRuns:
             announced=State.from_record(record).phase,
             launch=own.launch,
             spending=own.spending,
+            waiting=Waiting(finished=record.get("waited", 0)),
             unclaimed_tools=record["running_tools"],
             awaited_children={x.run: x.counters for x in kept if isinstance(x, _ChildNote)},
         )

@@ -47,6 +47,7 @@ class OpenRun:
     supervised: bool = False  # then its supervisor keeps the deadline, and says when it has ended
     supervisor: Process | None = None  # None if it cannot be seen from here
     folder: str | None = None  # its supervisor's temporary one
+    is_resting: bool = False  # it is paused, and its supervisor has ended its processes
     listeners: set[Listener] = field(default_factory=set)
     activities: dict[str, ActivityName] = field(default_factory=dict)  # of its live sessions
     _unsaved_members: set[str] = field(default_factory=set)
@@ -60,6 +61,9 @@ class OpenRun:
     def note_supervisor(self, process: Process | None, folder: str | None, now: Now) -> None:
         self.supervisor, self.folder = process, folder or self.folder
         self.used_at, self.alive_at = now.steady, now.wall
+
+    def note_resting(self, is_resting: bool) -> None:
+        self.is_resting = is_resting
 
     def note_activity(self, session: str, activity: ActivityName | None) -> None:
         """Note what a session is doing.
@@ -98,10 +102,10 @@ class OpenRun:
 
     def has_vanished(self, now: Now) -> bool:
         """Tell whether its supervisor is gone without having ended it."""
+        if self.supervisor and (self.is_resting or not self.listeners):  # then it hears seldom
+            return self.supervisor.is_gone()
         if not self.supervised or self.listeners:
             return False
-        if self.supervisor:
-            return self.supervisor.is_gone()
         return now.steady - self.used_at > UNSEEN_SUPERVISOR_TIMEOUT
 
     def is_abandoned(self, now: Now) -> bool:

@@ -64,6 +64,9 @@ class Runs:
             raise Refused("conflict", f"{' and '.join(ids)} are called {given!r}; give an id")
         return next(iter(ids))
 
+    def named(self, name: str) -> list[OpenRun]:
+        return [self._open[id] for id in self._named.get(name, ())]
+
     def use(self, id: str, now: Now) -> OpenRun | None:
         """Return an open run for a request or a hook, which shows that it is not abandoned."""
         self.expire(now)
@@ -110,8 +113,16 @@ class Runs:
         run = self._new_run(None, request, outer.id if outer else request.get("parent"), pid, now)
         return self.add(OpenRun(run, now.steady, now.wall), now)
 
-    def start_supervised(self, facts: requests.RunFacts, pid: int, now: Now) -> OpenRun:
+    def start_supervised(
+        self, facts: requests.RunFacts, pid: int, now: Now, earlier: Message | None = None
+    ) -> OpenRun:
+        """Start a `hydrad run`. `earlier` is the last event of the run that it carries on."""
         run = self._new_run(facts["run"], facts, facts.get("parent"), pid, now)
+        above = self._open.get(run.terms.parent or "")
+        if above and above.run.terms.wraps and not run.terms.level:  # a script has started it
+            run.summary.inherit_max_wait(above.run.summary)
+        if earlier:
+            run.carry_on(earlier)
         return self.add(OpenRun(run, now.steady, now.wall, supervised=True), now)
 
     def add(self, opened: OpenRun, now: Now) -> OpenRun:
@@ -129,9 +140,7 @@ class Runs:
             if above := self._open.get(parent):
                 run.put_below(above.run)
             run.follow_ancestors()
-        if run.needs_hooks:
-            self.needing_hooks[opened] = None
-            self.some_need_hooks.set()
+        self._note_need(opened, run.needs_hooks)
         if opened.supervisor:
             self._by_supervisor[opened.supervisor] = opened
         if run.summary.name:
@@ -152,7 +161,13 @@ class Runs:
             self._by_supervisor[opened.supervisor] = opened
         if facts.get("wraps"):
             opened.run.note_wrapping()
-        if opened.run.relaunch(facts.get("leg", 0)):
+        if facts.get("can_pause"):
+            opened.run.note_can_pause()
+        opened.note_resting(facts.get("is_resting", False))
+        self._note_need(opened, opened.run.needs_hooks and not opened.is_resting)
+        if opened.is_resting:
+            opened.run.forget_command(facts.get("leg", 0))
+        if opened.is_resting or opened.run.relaunch(facts.get("leg", 0)):
             opened.note_members(*opened.run.members)
         self.changed(opened, now)
 
@@ -214,9 +229,7 @@ class Runs:
         _discard(self._children, run.terms.parent, opened)
         _discard(self._named, run.summary.name, run.id)
         self._open.pop(run.id, None)
-        self.needing_hooks.pop(opened, None)
-        if not self.needing_hooks:
-            self.some_need_hooks.clear()
+        self._note_need(opened, needs_hooks=False)
         if opened.supervisor:
             self._by_supervisor.pop(opened.supervisor, None)
         if above:
@@ -224,6 +237,15 @@ class Runs:
             self.changed(self._open[above.id], now)
         opened.wake_listeners()
         return events[-1]
+
+    def _note_need(self, opened: OpenRun, needs_hooks: bool) -> None:
+        if needs_hooks:
+            self.needing_hooks[opened] = None
+            self.some_need_hooks.set()
+        else:
+            self.needing_hooks.pop(opened, None)
+            if not self.needing_hooks:
+                self.some_need_hooks.clear()
 
     def _announce(self, opened: OpenRun, now: Now) -> None:
         self._changes.emit(opened.run.news(now))
@@ -260,7 +282,7 @@ class Runs:
         limits, terms = named(options.get("limits")), self.terms_of(options, parent, pid, now.wall)
         id = id or new_id(needs_hooks(limits, terms.stop_at, parent), terms.advise, os.urandom(6))
         more = {"started_at": now.text, "quota_window": quota_window_in(options.get("limits"))}
-        summary = RunSummary.from_record({**options, **more})
+        summary = RunSummary.from_record({**options, **more, "agent": None})  # a session tells
         return Run(id, terms, Allowance(limits), now.steady, summary)
 
     def terms_of(

@@ -26,22 +26,30 @@ class Roster:
         self.has_uncovered = asyncio.Event()
 
     def covering(self, lineage: Iterable[str], at: float) -> Membership | None:
-        return covering(map(self._of_session, lineage), at)
+        return covering(map(self.of_session, lineage), at)
 
     def current(self, session: Session) -> OpenRun | None:
         """Return the open run that a session is in now, by its own membership or a parent's."""
         for name in self._directory.lineage(session) if self._runs else ():
-            if (own := self._of_session(name)) and own[-1].end is None:
+            if (own := self.of_session(name)) and own[-1].end is None:
                 return self._runs.get(own[-1].run)
         return None
 
     def of_run(self, run: str) -> list[Membership]:
         return [Membership(*astuple(row)) for row in self._store.select(MEMBERSHIPS, "run", run)]
 
+    def of_session(self, session: str) -> Sequence[Membership]:
+        """Return a session's own memberships, oldest first."""
+        if (known := self._by_session.get(session)) is None:
+            rows = self._store.select(MEMBERSHIPS, "session", session)
+            found = sorted((Membership(*astuple(row)) for row in rows), key=lambda x: x.start)
+            known = self._by_session[session] = tuple(found)
+        return known
+
     def join(self, tracked: Tracked, opened: OpenRun, earliest: float, now: Now) -> None:
         """Put a session in a run from the time `earliest`, and charge what it has spent since."""
         session = tracked.session
-        start = start_of(earliest, self._of_session(session.id), now.wall)
+        start = start_of(earliest, self.of_session(session.id), now.wall)
         self._close(session.id, start)
         self.add(Membership(session.id, start, opened.run.id, session.agent, session.path), now)
         self.show_runs(tracked)
@@ -77,7 +85,7 @@ class Roster:
 
     def note_path(self, session: Session) -> None:
         """Keep a member's path up to date: after a lost store, its charges are read from there."""
-        own = self._of_session(session.id)
+        own = self.of_session(session.id)
         if own and own[-1].end is None and own[-1].path != session.path:
             self._put(replace(own[-1], path=session.path))
 
@@ -133,7 +141,7 @@ class Roster:
         for opened in self._runs:
             for membership in self.of_run(opened.run.id):
                 if membership.end is None:
-                    earlier = self._of_session(membership.session)[:-1]
+                    earlier = self.of_session(membership.session)[:-1]
                     self._store.delete(MEMBERSHIPS, membership.session)
                     self._by_session[membership.session] = ()
                     start = membership.start - seconds
@@ -167,21 +175,13 @@ class Roster:
         since = self._book.gains_since(membership.agent, membership.session, membership.start)
         return [gain for gain in since if membership.covers(gain.at)]
 
-    def _of_session(self, session: str) -> Sequence[Membership]:
-        """Return a session's own memberships, oldest first."""
-        if (known := self._by_session.get(session)) is None:
-            rows = self._store.select(MEMBERSHIPS, "session", session)
-            found = sorted((Membership(*astuple(row)) for row in rows), key=lambda x: x.start)
-            known = self._by_session[session] = tuple(found)
-        return known
-
     def _close(self, session: str, at: float) -> None:
-        if (own := self._of_session(session)) and own[-1].end is None:
+        if (own := self.of_session(session)) and own[-1].end is None:
             self._put(replace(own[-1], end=max(at, own[-1].start)))
 
     def _put(self, membership: Membership) -> None:
         """Add a membership, or replace the one of its session that has the same start."""
-        others = (x for x in self._of_session(membership.session) if x.start != membership.start)
+        others = (x for x in self.of_session(membership.session) if x.start != membership.start)
         self._by_session[membership.session] = sorted([*others, membership], key=lambda x: x.start)
         self._store.put(MEMBERSHIPS, StoredMembership(*astuple(membership)))
         if opened := self._runs.get(membership.run):

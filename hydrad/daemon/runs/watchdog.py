@@ -26,7 +26,7 @@ class Watchdog:
                 self._runs.changed(opened, now)
             if run.allowance.maximum(STALL) is None or run.refuses:
                 continue
-            if self._waits_for_reset(opened, now):
+            if run.progress.waiting.since or self._waits_for_reset(opened, now):
                 run.moved(now.steady)
             elif passed > LONGEST_TICK or _is_suspended(opened):
                 run.excuse_stillness(passed, now)

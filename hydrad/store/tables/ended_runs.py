@@ -12,12 +12,17 @@ class EndedRun(Struct, gc=False):
     id: str
     name: str | None
     parent: str | None
+    cwd: str | None
+    resumes: str | None
     time: str
     event: dict[str, Any]  # `run_ended`; or the last one, if an earlier release lost its end
 
     @classmethod
     def of(cls, event: Message) -> "EndedRun":
-        return cls(event["run"], event.get("name"), event.get("parent"), event["time"], event)
+        name, parent, cwd, resumes = map(event.get, ("name", "parent", "cwd", "resumes"))
+        return cls(event["run"], name, parent, cwd, resumes, event["time"], event)
 
 
-ENDED_RUNS = Table("ended_runs", EndedRun, key=["id"], indexes=["time"])
+ENDED_RUNS = Table(
+    "ended_runs", EndedRun, key=["id"], indexes=["time", "name, cwd, time", "parent", "resumes"]
+)

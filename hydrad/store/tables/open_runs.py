@@ -16,6 +16,7 @@ class StoredTerms(Struct, gc=False):
     parent: str | None = None
     level: int = 0
     wraps: bool = False
+    can_pause: bool = False
 
 
 class StoredSpending(Struct, gc=False):
@@ -25,8 +26,17 @@ class StoredSpending(Struct, gc=False):
     prices_have_changed: bool = False
 
 
+class StoredWaiting(Struct, frozen=True, gc=False):
+    finished: float = 0.0
+    since: float | None = None
+    failures: int = 0
+    budget: tuple[str, str | None] | None = None
+    has_refused: bool = False
+
+
 class StoredProgress(Struct, gc=False):
     spending: StoredSpending
+    waiting: StoredWaiting = StoredWaiting()
     announced: str | None = None
     launch: int = 0
     is_warned: bool = False
