@@ -9,6 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from hydrad.protocol.records import ErrorName
+
 
 class Identity(Struct, frozen=True, gc=False):
     session: str
@@ -77,8 +79,8 @@ class HookEvent(Struct, frozen=True):
     quota: tuple[QuotaSighting, ...] = ()
     started_by: str | None = None  # the session above it, where `depth` is only a lower bound
     logged_at: str = ""  # a client that writes late is up to date once it has a row of this time
-    is_limited: bool = False  # a usage limit has ended the turn, or the client is waiting one out
-    resets_at: str | None = None  # when that limit ends
+    error: ErrorName | None = None  # that has ended the turn, or a limit that the client waits out
+    resets_at: str | None = None  # when a usage limit ends
     # At PROMPTED: no new prompt, but more of the work under way, such as a subagent's result.
     is_mid_turn: bool = False
     wraps_up: bool = False  # the request compacts the context, or hands in a subagent's result

@@ -80,6 +80,11 @@ class Activity(Struct, gc=False, array_like=True):
         """Return whether the rows cannot tell if the turn has ended, as with old clients."""
         return self.logged is not None and self.logged.may_be_over
 
+    @property
+    def _retried_error(self) -> ErrorName | None:
+        """Return the error in which the rows end, if they leave open whether the client gave up."""
+        return self.logged.error if self.logged and self.is_in_turn else None
+
     def read_turn(self, turn: Turn) -> None:
         self.logged = turn
         if turn.prompted:
@@ -114,7 +119,7 @@ class Activity(Struct, gc=False, array_like=True):
 
     def hear_hook(self, event: HookEvent, at: float) -> bool:
         """Take in a hook that was called at `at`. Return False if it says nothing of the turn."""
-        state = "limited" if event.is_limited else _TURN_AFTER.get(event.kind)
+        state = "limited" if event.error == "usage_limit" else _TURN_AFTER.get(event.kind)
         if event.kind is HookKind.EXITED and event.who.parent:
             state = "ready"
         said = self._said()
@@ -126,7 +131,10 @@ class Activity(Struct, gc=False, array_like=True):
             self.in_background = event.leaves_work
         if state in ("ready", "failed"):
             self.awaits_row = False
-        turn = Turn(to_text(at), "waiting" if event.asks else state, event.resets_at)
+        error = event.error
+        if state == "ready" and not event.answered and (error := self._retried_error):
+            state = "failed"
+        turn = Turn(to_text(at), "waiting" if event.asks else state, event.resets_at, error=error)
         if self.logged is None or _seconds(self.logged) <= at:
             self.hooked = turn
         self.approvals.hear_hook(event, at)
@@ -200,12 +208,14 @@ class Activity(Struct, gc=False, array_like=True):
         if name == "working":
             if self.is_still:
                 is_unfinished = turn is self.logged and self.awaits
-                name = "ready" if turn.may_be_over and not is_unfinished else "stalled"
+                at_rest: ActivityName = "failed" if turn.error else "ready"
+                name = at_rest if turn.may_be_over and not is_unfinished else "stalled"
             elif self.loops.repeats >= LOOPING_AT and self.is_in_turn:
                 name = "looping"
         if name != "waiting" and self.approvals.pending:
             self.approvals.drop_pending()
-        self.resets_at, self.error = turn.resets_at, turn.error or _ERROR_OF.get(name)
+        self.resets_at = turn.resets_at
+        self.error = turn.error or _ERROR_OF[name] if name in _ERRORS else None
         if name != self.name:
             self.name, self.since = name, time
 

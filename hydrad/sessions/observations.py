@@ -144,7 +144,8 @@ class Turn(_Observation, frozen=True):
     prompted: bool = False  # a new prompt, which ends any loop
     may_be_over: bool = False  # if it falls still after an answer, it is `ready`, not `stalled`
     retries: bool = False  # a `limited` client stays busy, and goes on by itself after the reset
-    error: ErrorName | None = None  # why it `failed`, if that is known
+    # Why it `failed`, if that is known. While `working`: the error that the client may yet retry.
+    error: ErrorName | None = None
 
 
 class Tool(_Observation, frozen=True):

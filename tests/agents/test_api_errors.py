@@ -1,8 +1,8 @@
-"""A plan's limit, a passing error and any other, told apart by what providers write."""
+"""The kinds of API error, told apart by what providers write."""
 
 import pytest
 
-from hydrad.agents.shared.api_errors import classify, reset_time, turn_ended_by
+from hydrad.agents.shared.api_errors import classify, named_error, reset_time, turn_ended_by
 from hydrad.system.times import to_seconds
 
 NOW = "2027-01-04T12:00:00.000Z"
@@ -10,7 +10,7 @@ NOW = "2027-01-04T12:00:00.000Z"
 USAGE_LIMITS = [
     '429: {"message":"The team is out of budget","type":"budget_exceeded"}',
     '429 {"error":{"type":"GoUsageLimitError"}}',
-    '429 {"error":{"code":"insufficient_quota"}}',
+    "insufficient_quota: Your quota has been exhausted. It will reset at 01-05 02:58:46 UTC.",
     '429 {"error":{"code":"1308","message":"..."}}',
     "429 This request would exceed your account's rate limit. Please try again later.",
     "You have hit your ChatGPT usage limit (plus plan). Try again in ~0 min.",
@@ -25,33 +25,73 @@ USAGE_LIMITS = [
     "Could not go on: usage limit reached",
     "You're out of extra usage.",
 ]
-PASSING = [
-    '503: {"message":"Overloaded. This does not count against your usage limit"}',
-    "429 Server is temporarily limiting requests (not your usage limit)",
-    "429 This request would exceed the rate limit of 30,000 input tokens per minute",
-    "Quota exceeded for quota metric 'Generate requests per minute'",
-    "You exceeded your current quota. Please retry in 34.07s.",
-    "Rate limit reached on tokens per min (TPM). Please try again in 120ms.",
-    "429 RESOURCE_EXHAUSTED",
-    "Connection error.",
-    "read ECONNRESET",
-]
-OTHERS = ["401 invalid x-api-key", "400 prompt is too long: 215003 tokens", "No such model", ""]
+KINDS = {
+    "usage_limit": USAGE_LIMITS,
+    "rate_limit": [
+        "429 Server is temporarily limiting requests (not your usage limit)",
+        "429 This request would exceed the rate limit of 30,000 input tokens per minute",
+        "Quota exceeded for quota metric 'Generate requests per minute'",
+        "You exceeded your current quota. Please retry in 34.07s.",
+        "Rate limit reached on tokens per min (TPM). Please try again in 120ms.",
+        "429 RESOURCE_EXHAUSTED",
+    ],
+    "overloaded": [
+        '503: {"message":"Overloaded. This does not count against your usage limit"}',
+        "API Error: 529 {}",
+        "unexpected status 502 Bad Gateway",
+        "504 upstream connection timed out",
+        "The model is at capacity",
+    ],
+    "network": [
+        "Connection error.",
+        "read ECONNRESET",
+        "exception TypeError: fetch failed sending request",
+        "Cannot connect to API: Unable to connect. Is the computer able to access the url?",
+        "API Error: Request timed out.",
+    ],
+    "auth": [
+        "401 invalid x-api-key",
+        '{"error":{"message":"API key not valid.","code":400}}',
+        "[API Error: 403 Forbidden]",
+        "Not logged in · Please run /login",
+    ],
+    "billing": [
+        '429 {"error":{"code":"insufficient_quota"}}',
+        "429 You exceeded your current quota, please check your plan and billing details. For more "
+        "information on this error, read the docs: https://platform.openai.com/docs/guides",
+        "400 Your credit balance is too low to access the Anthropic API.",
+        "402 This request requires more credits",
+        "429 Insufficient balance or no resource package. Please recharge.",
+        "429 Your prepayment credits are depleted.",
+    ],
+    "other": [
+        "400 prompt is too long: 215003 tokens",
+        "API Error: 400 max_tokens: 500 is less than the budget, so the request was terminated",
+        "API Error: Claude's response exceeded the 32000 output token maximum.",
+        "500000 tokens are too many",
+        "No such model",
+        "",
+    ],
+}
 
 
-@pytest.mark.parametrize(
-    ("text", "kind"),
-    [(text, "usage_limit") for text in USAGE_LIMITS]
-    + [(text, "passing") for text in PASSING]
-    + [(text, "other") for text in OTHERS],
-)
+@pytest.mark.parametrize(("text", "kind"), [(x, kind) for kind in KINDS for x in KINDS[kind]])
 def test_an_error_is_classified_by_its_text(text: str, kind: str) -> None:
     assert classify(text) == kind
 
 
-@pytest.mark.parametrize(("status", "kind"), [(429, "passing"), (529, "passing"), (400, "other")])
+@pytest.mark.parametrize(
+    ("status", "kind"),
+    [(429, "rate_limit"), (529, "overloaded"), (401, "auth"), (402, "billing"), (400, "other")],
+)
 def test_the_status_decides_where_the_text_names_no_limit(status: int, kind: str) -> None:
     assert classify("The socket option is wrong", status) == kind
+
+
+def test_a_clients_name_for_an_error_decides_only_where_nothing_else_does() -> None:
+    assert named_error("billing_error", "Something new", 400) == "billing"
+    assert named_error("server_error", "Connection refused") == "network"
+    assert named_error(["no name"], "Something new") == "other"
 
 
 @pytest.mark.parametrize(

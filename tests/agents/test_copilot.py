@@ -88,12 +88,12 @@ def test_a_fork_pays_for_nothing_that_it_copied_and_has_no_subagent():
     assert (fork["used"], fork["spend"]["tokens"]) == (27_000, 27_000)
 
 
-def test_a_permission_an_interrupt_a_quota_and_a_question_show():
+def test_a_permission_an_interrupt_missing_credit_and_a_question_show():
     events = replay_file(CAPTURE / "interactive.jsonl")
     assert [e["to"] for e in events if e["type"] == "activity" and not e["parent"]] == [
         *("working", "waiting", "working", "ready"),
         *("working", "waiting", "working", "ready"),
-        *("working", "limited"),
+        *("working", "failed"),
         *("working", "waiting", "working", "ready"),
         *("working", "ready"),
     ]

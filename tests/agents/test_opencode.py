@@ -214,7 +214,7 @@ def test_a_wait_for_a_reset_is_a_limit_and_a_throttle_is_none(seconds, message, 
     retry = {"at": 0, "next": seconds * 1000, "attempt": 1, "message": message}
     told = {"event": "session.status", "lineage": ["s"], "retry": retry}
     event = AGENT.dialect.read(json.dumps(told).encode(), False)
-    assert (event.is_limited, event.resets_at) == expected
+    assert (event.error == "usage_limit", event.resets_at) == expected
 
 
 def test_the_database_of_another_channel_is_found(home):

@@ -34,7 +34,8 @@ _KEEPER = """
 import fcntl, socket, struct, sys
 listener = socket.socket()
 fcntl.ioctl(listener, 0x8914, struct.pack("16sH22x", b"lo", 1))
-listener.bind(("127.0.0.1", 0))
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+listener.bind(("127.0.0.1", 28080))  # a port that the kernel chose would be lost in `disconnect`
 listener.listen(128)
 channel = socket.socket(fileno=0)
 socket.send_fds(channel, [b"."], [listener.fileno()])
@@ -120,6 +121,11 @@ class Sandbox:
         profile = PROFILES[agent]
         (self.home.path / "bin" / profile.program).symlink_to(binary(profile.program))
         self.env |= profile.configure(self.home.path, self._url)
+
+    def give_up_quickly(self):
+        """Have the client retry a failed request as little, and as soon, as it can be made to."""
+        self.api.hurries_retries = True
+        self.env |= self.profile.give_up_quickly(self.home.path)
 
     def allow_services(self):
         """Give the client a /tmp and a /run of its own, so that its service meets no other.

@@ -1,11 +1,12 @@
 """What Claude Code's error rows say of usage limits: a turn that one ended, or a wait for one."""
 
 import re
+from typing import NamedTuple
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from hydrad.agents.shared.api_errors import LONGEST_THROTTLE, turn_ended_by
+from hydrad.agents.shared.api_errors import LONGEST_THROTTLE, turn_after, turn_ended_by
 from hydrad.protocol.bounds import EpochSeconds, Name
 from hydrad.sessions.observations import Observation, Quota, Turn
 from hydrad.system import jsonl
@@ -27,19 +28,31 @@ class _RetriedError(Struct, gc=False, rename="camel"):
     rate_limits: QuotaLimits | None = None
 
 
-_RETRIED_ERROR = Decoder(_RetriedError)
+class FinalError(NamedTuple):
+    """The fields of an error row that say what ended the turn."""
+
+    name: Raw  # such as "billing_error"
+    cause: object  # such as "connection_failed"
+    status: object
+
+
+_RETRIED_ERROR, _TEXT = Decoder(_RetriedError), Decoder(str)
 
 
 def failure(
-    time: str, api_error: object, limits: QuotaLimits | None, text: str
+    time: str, error: FinalError, limits: QuotaLimits | None, text: str
 ) -> list[Observation]:
     """Return how an error ended the turn. Old versions and gateways give only `text`."""
     limits = limits or QuotaLimits()
     if old := _OLD_MESSAGE.search(text):
         limits = QuotaLimits(int(old[1]))
-    if api_error != "usage_limit_reached" and not limits.resets_at:
-        return [turn_ended_by(time, text)]
-    return _limited(time, limits, retries=False)
+    if error.cause == "usage_limit_reached" or limits.resets_at:
+        return _limited(time, limits, retries=False)
+    if error.cause == "connection_failed":
+        return [turn_after(time, "network")]
+    name = next(jsonl.readable(_TEXT, [bytes(error.name) or b"0"]), None)
+    status = error.status if isinstance(error.status, int) else None
+    return [turn_ended_by(time, text, status, name=name)]
 
 
 class ResetWait(Struct, gc=False):

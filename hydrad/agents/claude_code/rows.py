@@ -128,6 +128,7 @@ class Row(Struct, gc=False, rename="camel"):
     tool_call_ended: str | None = None
     permission_decision: Decision | str | None = None
     api_error: Any = None
+    api_error_status: Any = None
     error: Raw = Raw()
     retry_in_ms: float | None = None
     quota_limits: QuotaLimits | None = None

@@ -7,7 +7,7 @@ from msgspec import UNSET, field
 from msgspec.json import Decoder
 
 from hydrad.agents.claude_code import turns
-from hydrad.agents.claude_code.limits import ResetWait, failure
+from hydrad.agents.claude_code.limits import FinalError, ResetWait, failure
 from hydrad.agents.claude_code.rows import Attachment, Decision, Message, Row, RowUsage
 from hydrad.agents.claude_code.spending import Spending, copied, stated_total
 from hydrad.agents.interface.reading import NOTHING, Reader
@@ -91,7 +91,8 @@ class TranscriptReader(Reader):
             self.turn = None
             self.reset_wait.end()
             text = message.text if isinstance(message, Message) else ""
-            return failure(row.timestamp or "", row.api_error, row.quota_limits, text)
+            error = FinalError(row.error, row.api_error, row.api_error_status)
+            return failure(row.timestamp or "", error, row.quota_limits, text)
         if not isinstance(message, Message) or message.model == "<synthetic>":
             return NOTHING
         usage = message.usage or RowUsage()

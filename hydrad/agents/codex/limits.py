@@ -8,8 +8,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from hydrad.agents.shared.api_errors import reset_time, turn_ended_by
+from hydrad.agents.shared.api_errors import classify, reset_time, turn_after
 from hydrad.protocol.bounds import Count, EpochSeconds, Name
+from hydrad.protocol.records import ErrorName
 from hydrad.sessions.observations import Quota, Turn
 from hydrad.system.times import to_seconds, to_text
 
@@ -20,6 +21,18 @@ _TRY_AGAIN = re.compile(r"ry again at (?:(\w{3} \d\d?)\w\w(, \d{4}) )?(\d\d?:\d\
 _LOCAL_START = re.compile(r"rollout-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)")
 _ZONE_STEP = 900  # seconds; every time zone is a whole number of these from UTC
 _FARTHEST_ZONE = 14 * 3600
+_USAGE_LIMIT = "usage_limit_exceeded"
+# The client gives missing credit that code too, with one of these messages.
+_NO_CREDIT = re.compile(r"plan and billing details|out of credits")
+_KINDS: dict[str, ErrorName] = {  # by its other codes
+    "rate_limit_exceeded": "rate_limit",
+    "server_overloaded": "overloaded",
+    "internal_server_error": "overloaded",
+    "http_connection_failed": "network",
+    "response_stream_connection_failed": "network",
+    "response_stream_disconnected": "network",
+    "unauthorized": "auth",
+}
 
 
 class Window(Struct, gc=False):
@@ -86,8 +99,10 @@ class Limits(Struct, gc=False):
             return Turn(time, "ready")
         fields = error if isinstance(error, dict) else {"message": error}
         message = str(fields.get("message"))
-        if fields.get("codex_error_info") != "usage_limit_exceeded":
-            return turn_ended_by(time, message)  # a gateway words its limits in its own way
+        if (kind := _kind_of(fields.get("codex_error_info"), message)) != "usage_limit":
+            return turn_after(time, kind)
+        if fields.get("codex_error_info") != _USAGE_LIMIT:
+            return turn_after(time, kind, message)  # a gateway's, which no window explains
         reset = self._reset(to_seconds(time) or 0, message)
         return Turn(time, "limited", to_text(reset) if reset else reset_time(message, time))
 
@@ -116,3 +131,15 @@ class Limits(Struct, gc=False):
             return None
         as_if_utc = to_seconds(f"{local.isoformat()}Z")
         return as_if_utc - self.utc_offset if as_if_utc else None
+
+
+def _kind_of(info: object, message: str) -> ErrorName:
+    """Return the kind of an error. `info` is its code, or maps the code to its HTTP status."""
+    if info == _USAGE_LIMIT:
+        return "billing" if _NO_CREDIT.search(message) else "usage_limit"
+    code, details = next(iter(info.items())) if info and isinstance(info, dict) else (info, None)
+    status = details.get("http_status_code") if isinstance(details, dict) else None
+    if isinstance(status, int) and status >= 400:
+        return classify(message, status)
+    kind = classify(message)
+    return _KINDS.get(str(code), kind) if kind == "other" else kind

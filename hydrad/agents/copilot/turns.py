@@ -39,15 +39,14 @@ class Turns(Struct, gc=False):
             # The last call's hook comes before its result, and is the last chance to stop.
             return self._end_step() if len(self.unanswered) == 1 else []
         if kind == "assistant.turn_end":  # which ends each step
-            return self._end(time, "ready") if self.has_answered else self._end_step()
+            return self._end(Turn(time, "ready")) if self.has_answered else self._end_step()
         if kind in ("permission.requested", "permission.completed"):
             return [Turn(time, "waiting" if kind == "permission.requested" else "working")]
         if kind in ("session.shutdown", "subagent.completed") and self.is_open:
-            return self._end(time, "ready")
+            return self._end(Turn(time, "ready"))
         if kind == "session.error":
-            error = _turn_after_error(time, data)
-            return self._end(time, error.state, error.resets_at)
-        return self._end(time, _ENDINGS[kind]) if kind in _ENDINGS else []
+            return self._end(_turn_after_error(time, data))
+        return self._end(Turn(time, _ENDINGS[kind])) if kind in _ENDINGS else []
 
     def _response(self, time: str, data: Data) -> list[Observation]:
         requests = data.tool_requests or []
@@ -77,16 +76,16 @@ class Turns(Struct, gc=False):
         calls, self.calls = self.calls, 0
         return [Steps(1, calls)] if calls else []
 
-    def _end(self, time: str, state: TurnState, resets_at: str | None = None) -> list[Observation]:
+    def _end(self, turn: Turn) -> list[Observation]:
         self.is_open = self.has_answered = False
-        return [*self._end_step(), Turn(time, state, resets_at)]
+        return [*self._end_step(), turn]
 
 
 def _turn_after_error(time: str, error: Data) -> Turn:
     """Return the state after `session.error`, which the client writes once it stops retrying."""
     text = bytes(error.message).decode(errors="replace")
     is_plans = any(code in bytes(error.error_code) for code in _PLAN_LIMIT_CODES)
-    if is_plans or error.status_code == 402 or error.error_type == "quota":
-        return Turn(time, "limited", api_errors.reset_time(text, time))
+    if is_plans or error.error_type == "quota":
+        return api_errors.turn_after(time, "usage_limit", text)
     status = error.status_code or (429 if error.error_type == "rate_limit" else None)
-    return api_errors.turn_ended_by(time, text, status)
+    return api_errors.turn_ended_by(time, text, status, name=error.error_type)

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from hydrad.agents.gemini.layout import resumed_file, subagents_folder
 from hydrad.agents.gemini.rows import FINISHING_TOOL, SPAWNING_TOOL, Row
-from hydrad.agents.shared import gemini_family
+from hydrad.agents.shared import api_errors, gemini_family
 from hydrad.agents.shared.common_hooks import CommonDialect, Payload, ToolCall, event_name_in
 from hydrad.agents.shared.tools import call_digest
+from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Action, HookEvent, HookKind, Identity, Verdict
+from hydrad.protocol.records import ErrorName
 from hydrad.system import jsonl
 from hydrad.system.files import tail
 from hydrad.system.times import to_seconds
@@ -24,7 +26,24 @@ class _Answer(Struct):
     prompt_response: Any = None
 
 
+class _Failure(Struct):
+    """The payload of `_TURN_FAILED`."""
+
+    error: str = ""  # its class in the client
+    error_details: str = ""
+    timestamp: Name = ""
+
+    def kind(self) -> ErrorName:
+        """Return its kind. The client's two classes of quota error have lost their HTTP status."""
+        kind = api_errors.classify(self.error_details)
+        if self.error == "RetryableQuotaError":
+            return kind if kind in api_errors.PASSING else "rate_limit"
+        return "usage_limit" if self.error == "TerminalQuotaError" and kind != "billing" else kind
+
+
 _ROW, _TOOL, _ANSWER = Decoder(Row), Decoder(ToolCall), Decoder(_Answer)
+_FAILURE = Decoder(_Failure)
+_TURN_FAILED = "TurnFailed"  # no event of the client's: `add_extension.cjs` sends it
 _NO_ANSWER = "[no response text]"
 _FILE_CLOCK_LAG = 1.0  # a file's time may be coarser than a row's
 
@@ -48,6 +67,10 @@ class Hooks(CommonDialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         event = super().read(payload, statusline)
+        if event.kind is HookKind.OTHER and event_name_in(payload) == _TURN_FAILED:
+            told = jsonl.decode(_FAILURE, payload)
+            turn = api_errors.turn_after(told.timestamp, error := told.kind(), told.error_details)
+            return replace(event, kind=HookKind.TURN_FAILED, error=error, resets_at=turn.resets_at)
         if event.kind is HookKind.PROMPTED:
             return replace(event, is_mid_turn=event_name_in(payload) == "BeforeModel")
         if event.kind is HookKind.TURN_ENDED:

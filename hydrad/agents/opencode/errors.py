@@ -1,4 +1,4 @@
-"""Tells a usage limit from OpenCode's other API errors, both when it gives up and when it waits."""
+"""Tells the kinds of OpenCode's API errors apart, both when it gives up and when it waits."""
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -24,11 +24,11 @@ class _ApiError(Struct, rename="camel"):
 _API_ERROR = Decoder(_ApiError)
 
 
-def turn_after(time: str, data: Raw) -> Turn:
+def turn_after(time: str, name: str, data: Raw) -> Turn:
     """Return the state of a turn that has ended with the error that `data` describes."""
     error = next(jsonl.readable(_API_ERROR, [bytes(data)]), _ApiError())
     text = f"{error.message} {error.response_body or ''}"
-    return api_errors.turn_ended_by(time, text, error.status_code, error.response_headers)
+    return api_errors.turn_ended_by(time, text, error.status_code, error.response_headers, name)
 
 
 class Retry(Struct):

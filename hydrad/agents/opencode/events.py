@@ -247,4 +247,4 @@ def _ending(time: str, message: Message, step: Step) -> Turn:
         return Turn(time, "working" if goes_on and not step.was_refused else "ready")
     if error.name == "MessageAbortedError":
         return Turn(time, "ready")
-    return errors.turn_after(time, error.data)
+    return errors.turn_after(time, error.name, error.data)

@@ -86,6 +86,6 @@ class Hooks(PluginDialect):
             answered=told.answered,
             is_mid_turn=kind is HookKind.PROMPTED,
             wraps_up=told.agent == "compaction",
-            is_limited=limit is not None,
+            error="usage_limit" if limit else None,
             resets_at=limit.resets_at if limit else None,
         )

@@ -12,7 +12,7 @@ from hydrad.agents.interface.reading import NOTHING, Reader
 from hydrad.agents.interface.seen import SeenIds
 from hydrad.agents.pi import catalogue
 from hydrad.agents.pi.rows import Entry, Message, Tokens
-from hydrad.agents.shared.api_errors import classify, turn_ended_by
+from hydrad.agents.shared.api_errors import PASSING, classify, turn_after
 from hydrad.agents.shared.tools import call_digest, keep_until_result, result_digest
 from hydrad.sessions.observations import (
     Call,
@@ -161,10 +161,10 @@ class EntryReader(Reader, gc=False):
         if response.stop_reason == "aborted":
             return Turn(time, "ready")
         # pi logs that it will retry only a moment after it has logged the error.
-        is_retried = classify(error) == "passing" and not _NEVER_RETRIED.search(error)
-        if is_retried and self.errors <= RETRIES:
-            return Turn(time, "working", may_be_over=True)
-        return turn_ended_by(time, error)
+        kind = classify(error)
+        if kind in PASSING and not _NEVER_RETRIED.search(error) and self.errors <= RETRIES:
+            return Turn(time, "working", may_be_over=True, error=kind)
+        return turn_after(time, kind, error)
 
     def _spent(self, entry: Entry, tokens: Tokens | None, product: Product) -> Sequence[Spent]:
         if tokens is None or not (usage := tokens.usage).tokens:

@@ -77,6 +77,6 @@ class Hooks(PluginDialect):
             answered=told.answered,
             # An extension's input can be the result of a subagent.
             is_mid_turn=told.event == "context" or told.source == "extension",
-            is_limited=limit is not None,
+            error="usage_limit" if limit else None,
             resets_at=limit.resets_at if limit else None,
         )

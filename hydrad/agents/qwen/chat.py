@@ -152,6 +152,6 @@ class ChatReader(Reader):
         status = event.status_code if isinstance(event.status_code, int) else None
         text = event.error_message or ""
         kind = api_errors.classify(text, status)
-        if kind == "passing" or (kind == "other" and status is None):
-            return NOTHING
-        return (api_errors.turn_ended_by(time, text, status),)
+        if kind in api_errors.PASSING or (kind == "other" and status is None):
+            return (Turn(time, "working", error=kind),)
+        return (api_errors.turn_after(time, kind, text),)

@@ -63,7 +63,7 @@ class Hooks(CommonDialect):
 
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         event, told = super().read(payload, statusline), jsonl.decode(_PARTICULARS, payload)
-        kind = event.kind
+        kind, error = event.kind, event.error
         if kind is HookKind.STEP_ENDED and not event.depth and _batches_each_tool(event):
             kind = HookKind.TOOL_RETURNED
         elif kind is HookKind.PROMPTED and told.is_empty_prompt and _batches_each_tool(event):
@@ -71,7 +71,7 @@ class Hooks(CommonDialect):
         elif told.notification_type == "idle_prompt":  # the only sign of an interrupt
             kind = HookKind.TURN_ENDED
         elif told.hook_event_name == "StopFailure":  # also a throttle that outlasted its retries
-            kind = HookKind.TURN_FAILED
+            kind, error = HookKind.TURN_FAILED, error or "rate_limit"
         responses = [call.tool_response for call in told.tool_calls if call.tool_response]
         size = sum(x.size for response in responses for x in results_in(response.response_parts))
         malformed = sum(response.error_type in _MALFORMED for response in responses)
@@ -79,6 +79,7 @@ class Hooks(CommonDialect):
         return replace(
             event,
             kind=kind,
+            error=error,
             output_bytes=size,
             malformed=malformed,
             leaves_work=leaves_work,

@@ -8,6 +8,7 @@ from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
 from hydrad.agents.interface.hooking import Dialect, digest
+from hydrad.agents.shared.api_errors import named_error
 from hydrad.agents.shared.content import output_size
 from hydrad.context import percentage
 from hydrad.protocol.bounds import Count, Dollars, EpochSeconds, Name, PathText
@@ -20,6 +21,7 @@ from hydrad.protocol.hooks import (
     Sighting,
     Verdict,
 )
+from hydrad.protocol.records import ErrorName
 from hydrad.system import jsonl
 
 _INPUTS = "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
@@ -88,8 +90,13 @@ class Payload(ToolCall, kw_only=True):
     # These only inform, so that a change in their shape must not make a payload unreadable.
     background_tasks: Any = None
     error: Any = None
+    error_details: Any = None
     last_assistant_message: Any = None
     rate_limits: Raw = Raw()
+
+    def error_kind(self) -> ErrorName:
+        """Return the kind of error that a StopFailure payload tells of."""
+        return named_error(self.error, f"{self.error_details or self.last_assistant_message}")
 
     def quota(self) -> tuple[QuotaSighting, ...]:
         return tuple(
@@ -143,8 +150,9 @@ class CommonDialect(Dialect):
     def read(self, payload: bytes, statusline: bool) -> HookEvent:
         told = jsonl.decode(_PAYLOAD, payload)
         kind = self.kind_of(told)
-        if kind is HookKind.TURN_FAILED and told.error == "rate_limit":
-            kind = HookKind.OTHER  # only its row says whether that is `limited` or `failed`
+        error = told.error_kind() if kind is HookKind.TURN_FAILED else None
+        if error and (error == "usage_limit" or told.error == "rate_limit"):
+            kind, error = HookKind.OTHER, None  # only its row says if it is `limited`, and how long
         calls: list[ToolCall] = [told] if kind is HookKind.TOOL_REQUESTED else told.tool_calls
         ids = tuple(call.tool_use_id or "" for call in calls)
         inputs = (memoryview(call.tool_input) for call in calls)
@@ -165,6 +173,7 @@ class CommonDialect(Dialect):
             answered=kind is HookKind.TURN_ENDED and bool(told.last_assistant_message),
             leaves_work=bool(told.background_tasks),
             quota=told.quota(),
+            error=error,
         )
 
     def guess_kind(self, payload: bytes) -> HookKind:

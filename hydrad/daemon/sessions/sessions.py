@@ -261,7 +261,8 @@ class Sessions:
         name, is_read = session.activity.name, not self._streams.is_behind(tracked.stream)
         # With no process in sight, a lone prompt is more likely abandoned than stalled.
         needs_person = name in NEEDS_A_PERSON and (name != "stalled" or tracked.client)
-        if session.pct is None and needs_person and is_read and life.phase is Phase.DISCOVERING:
+        is_unlisted = life.phase in (Phase.DISCOVERING, Phase.LEAVING_UNREAD)
+        if session.pct is None and needs_person and is_read and is_unlisted:
             session.show_without_level(session.activity.since or now.text)
             self._pipeline.reconsider(session)
             self._catch_up(tracked, now)

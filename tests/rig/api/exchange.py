@@ -1,6 +1,7 @@
 """A request and its answer, whatever the API."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Step:
     headers: dict = field(default_factory=dict)
     hits_cache: bool = True  # False charges the whole context as fresh input
     held_until: threading.Event | None = None  # no byte of the answer is sent before it is set
+    then: Callable | None = None  # called as it is served, so as to affect the very next request
 
 
 class Request(NamedTuple):

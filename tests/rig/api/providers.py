@@ -1,9 +1,10 @@
-"""How each provider throttles a request, and how it refuses one when a plan's limit is reached.
+"""How each provider refuses a request: a throttle, a plan's limit, an outage, a key, or credit.
 
 Each function returns the Step that carries the provider's own status, headers and wording.
 A `resets_at` is in epoch seconds, and None stands for a refusal that states no reset.
 """
 
+import math
 import time
 
 from tests.rig.api.exchange import Step
@@ -42,8 +43,24 @@ def anthropic_throttle():
 
 def anthropic_spend_limit(resets_at):
     """Refuse an API key whose organisation has spent the amount that it set."""
-    when = time.strftime("%Y-%m-%d at %H:%M UTC", time.gmtime(resets_at))
+    when = time.strftime("%Y-%m-%d at %H:%M UTC", time.gmtime(resets_at + 59))  # never too early
     text = f"You have reached your specified API usage limits. You will regain access on {when}."
+    return _refusal(400, text, type="invalid_request_error")
+
+
+def anthropic_outage():
+    return _refusal(529, "Overloaded", type="overloaded_error")
+
+
+def anthropic_bad_key():
+    return _refusal(401, "invalid x-api-key", type="authentication_error")
+
+
+def anthropic_no_credit():
+    text = (
+        "Your credit balance is too low to access the Anthropic API. "
+        "Please go to Plans & Billing to upgrade or purchase credits."
+    )
     return _refusal(400, text, type="invalid_request_error")
 
 
@@ -69,6 +86,42 @@ def chatgpt_limit(resets_at):
 def openai_throttle():
     text = "Rate limit reached on tokens per min (TPM). Please try again in 1s."
     return _refusal(429, text, retry_after=1, type="tokens", code="rate_limit_exceeded")
+
+
+def openai_outage():
+    text = "The server had an error while processing your request. Sorry about that!"
+    return _refusal(503, text, type="server_error")
+
+
+def openai_bad_key():
+    text = "Incorrect API key provided: dummy."
+    return _refusal(401, text, type="invalid_request_error", code="invalid_api_key")
+
+
+def openai_no_credit():
+    text = (
+        "You exceeded your current quota, please check your plan and billing details. "
+        "For more information on this error, read the docs: "
+        "https://platform.openai.com/docs/guides/error-codes/api-errors."
+    )
+    return _refusal(429, text, type="insufficient_quota", code="insufficient_quota")
+
+
+def google_outage():
+    text = "The model is overloaded. Please try again later."
+    return _refusal(503, text, code=503, status="UNAVAILABLE")
+
+
+def google_bad_key():
+    text = "API key not valid. Please pass a valid API key."
+    cause = {"@type": f"{_GOOGLE_RPC}.ErrorInfo", "reason": "API_KEY_INVALID"}
+    return _refusal(400, text, code=400, status="INVALID_ARGUMENT", details=[cause])
+
+
+def google_no_credit():
+    text = "This API method requires billing to be enabled. Please enable billing, then retry."
+    cause = {"@type": f"{_GOOGLE_RPC}.ErrorInfo", "reason": "BILLING_DISABLED"}
+    return _refusal(403, text, code=403, status="PERMISSION_DENIED", details=[cause])
 
 
 def google_throttle():
@@ -126,17 +179,18 @@ def github_limit(resets_at):
     if not resets_at:
         return _refusal(402, "You have no quota", code="quota_exceeded")
     wait = _seconds_until(resets_at)
-    text = (
-        "Sorry, you've exceeded your weekly rate limit. "
-        f"Please try again in {round(wait / 3600)} hours."
-    )
+    text = f"Sorry, you've exceeded your weekly rate limit. Please try again in {_in_words(wait)}."
     return _refusal(429, text, retry_after=wait, code="user_weekly_rate_limited")
 
 
 def opencode_go_limit(resets_at):
     wait = _seconds_until(resets_at)
-    text = f"5 hour usage limit reached. It will reset in {round(wait / 3600)} hours."
+    text = f"5 hour usage limit reached. It will reset in {_in_words(wait)}."
     return _refusal(429, text, retry_after=wait, type="GoUsageLimitError")
+
+
+def bad_request():
+    return _refusal(400, "The parameter `top_k` is not supported.", type="invalid_request_error")
 
 
 def kimi_limit():
@@ -163,4 +217,8 @@ def _resource_exhausted(text, *details):
 
 
 def _seconds_until(moment):
-    return round(moment - time.time())
+    return math.ceil(moment - time.time())
+
+
+def _in_words(seconds):
+    return f"{round(seconds / 3600)} hours" if seconds >= 3600 else f"{seconds} seconds"

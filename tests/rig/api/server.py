@@ -1,8 +1,11 @@
 """Picks each request's step, and keeps the ledger."""
 
 import json
+import math
 import re
+import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.rig.api import chat, gemini, messages, responses
@@ -16,6 +19,7 @@ _APIS = {
     ":streamGenerateContent": gemini,
 }
 _UNCACHED = 5
+_RETRY_AT_ONCE = {"retry-after-ms": 1, "retry-after": 0.001}
 _ASKS_FOR_NOTE = "Use no tool. Reply with a hand-off note"
 
 
@@ -26,10 +30,53 @@ class Api(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self.scripts, self.requests, self.ledger = {}, [], []
         self._profile, self._lock = profile, threading.Lock()
+        self.hurries_retries = False  # an error without headers asks for a retry at once
         self._summarised = None
+        self._refusal, self.refuses_until = None, 0
+        self._socket_lock, self._reconnection = threading.Lock(), None
+        self._is_listening = threading.Event()
+        self._is_listening.set()
 
     def script(self, **scripts):
         self.scripts.update({name: iter(steps) for name, steps in scripts.items()})
+
+    def refuse(self, refusal, seconds):
+        """Refuse every request for this long, and return the end in whole epoch seconds.
+
+        `refusal` is a Step, or a function from that end to one, such as a profile's `limit`.
+        Scripts stay where they are meanwhile. A later call replaces this one.
+        """
+        self._refusal, self.refuses_until = refusal, math.ceil(time.time() + seconds)
+        return self.refuses_until
+
+    def disconnect(self, seconds):
+        """Refuse new connections for this long, or until `reconnect`."""
+        with self._socket_lock:
+            if self._is_listening.is_set():
+                self._is_listening.clear()
+                self.socket.shutdown(socket.SHUT_RD)
+            if self._reconnection:
+                self._reconnection.cancel()
+            self._reconnection = threading.Timer(seconds, self.reconnect)
+            self._reconnection.daemon = True
+            self._reconnection.start()
+
+    def reconnect(self):
+        with self._socket_lock:
+            if not self._is_listening.is_set():
+                self._reconnection.cancel()
+                self.socket.listen(128)
+                self._is_listening.set()
+
+    def get_request(self):
+        if not self._is_listening.is_set():  # a socket that is shut down is always readable
+            self._is_listening.wait()
+            raise BlockingIOError
+        return super().get_request()
+
+    def shutdown(self):
+        self.reconnect()
+        super().shutdown()
 
     def prompts(self, script):
         """The conversation, as text, in each request that a script answered."""
@@ -51,6 +98,8 @@ class Api(ThreadingHTTPServer):
             return self.ledger[-1]
 
     def _next_step(self, request):
+        if time.time() < (end := self.refuses_until):
+            return "error", self._refusal(end) if callable(self._refusal) else self._refusal
         profile, latest = self._profile, "".join(request.said[-1:])
         name = (re.findall(r"RUN:(\w+)", " ".join(request.said)) or [self._summarised])[-1]
         if re.search(profile.asks_for_summary, latest):
@@ -87,8 +136,11 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.answer(request, has_cache_writes=api is messages)
         if answer.step.held_until:
             answer.step.held_until.wait()
+        if answer.step.then:
+            answer.step.then()
         self.send_response(answer.step.status)
-        for name, value in answer.step.headers.items():
+        hurry = _RETRY_AT_ONCE if self.server.hurries_retries and answer.kind == "error" else {}
+        for name, value in (answer.step.headers or hurry).items():
             self.send_header(name, str(value))
         told = {"message": answer.step.text, **answer.step.error}
         envelope = {"type": "error"} if api is messages else {}

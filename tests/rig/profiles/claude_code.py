@@ -13,6 +13,9 @@ class ClaudeCode(Profile):
     on_a_plan = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
     to_wait_out_limits = {"CLAUDE_CODE_RETRY_WATCHDOG": "1"}
     hides_why_a_turn_ended = True
+    outage = providers.anthropic_outage()
+    bad_key = providers.anthropic_bad_key()
+    no_credit = providers.anthropic_no_credit()
 
     def configure(self, home, url):
         return {
@@ -58,6 +61,9 @@ class ClaudeCode(Profile):
 
     def question(self, text, *choices):
         return "AskUserQuestion", questions(text, choices, multiSelect=False)
+
+    def give_up_quickly(self, home):
+        return {"CLAUDE_CODE_MAX_RETRIES": "0"}
 
     def throttle(self):
         return providers.anthropic_throttle()

@@ -16,6 +16,9 @@ class Codex(Profile):
     asks_for_summary = "CHECKPOINT COMPACTION"
     greeting, busy = "for shortcuts", "esc to interrupt"
     lacks = {"waiting_for_the_reset": "a limit ends its turn, and no setting makes it wait"}
+    outage = providers.openai_outage()
+    bad_key = providers.openai_bad_key()
+    no_credit = providers.openai_no_credit()
 
     def configure(self, home, url):
         put(
@@ -68,6 +71,13 @@ class Codex(Profile):
         """Use code mode, which is all that its newer models have."""
         arguments = json.dumps(self.shell(command)[1])
         return "exec", f"text((await tools.exec_command({arguments})).output)"
+
+    def give_up_quickly(self, home):
+        config = home / ".codex/config.toml"
+        retries = "request_max_retries = 0\nstream_max_retries = 0\n"
+        features = "[features]\nunbounded_connection_retries = false\n"
+        put(config, config.read_text() + retries + features)
+        return {}
 
     def throttle(self):
         return providers.openai_throttle()

@@ -9,6 +9,9 @@ class Copilot(Profile):
     asks_for_summary = "create a detailed summary"
     greeting, busy = "/ commands", "Working"
     lacks = {"waiting_for_the_reset": "a long `retry-after` ends its turn at once"}
+    outage = providers.openai_outage()
+    bad_key = providers.openai_bad_key()
+    no_credit = providers.openai_no_credit()
 
     def configure(self, home, url):
         return {

@@ -12,6 +12,9 @@ class Gemini(Profile):
     greeting, busy = "Type your message", "esc to cancel"
     compact = "/compress"
     lacks = {"waiting_for_the_reset": "it gives up on any delay of more than five minutes"}
+    outage = providers.google_outage()
+    bad_key = providers.google_bad_key()
+    no_credit = providers.google_no_credit()
 
     def configure(self, home, url):
         auth = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
@@ -55,6 +58,10 @@ class Gemini(Profile):
 
     def question(self, text, *choices):
         return "ask_user", questions(text, choices, type="choice")
+
+    def give_up_quickly(self, home):
+        merge_into(home / ".gemini/settings.json", {"general": {"maxAttempts": 1}})
+        return {}
 
     def throttle(self):
         return providers.google_throttle()

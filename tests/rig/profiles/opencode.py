@@ -12,6 +12,9 @@ class OpenCode(Profile):
     asks_for_summary = "anchored summary"
     greeting, busy = "Ask anything", "esc interrupt"
     hides_without_hooks = {"waiting_for_the_reset": "only a plugin hears of a retry"}
+    outage = providers.anthropic_outage()
+    bad_key = providers.anthropic_bad_key()
+    no_credit = providers.anthropic_no_credit()
 
     def configure(self, home, url):
         return {

@@ -2,7 +2,7 @@ import json
 
 from tests.rig.api import providers
 from tests.rig.home import put
-from tests.rig.profiles.profile import MARK, Profile
+from tests.rig.profiles.profile import MARK, Profile, merge_into
 
 
 class Pi(Profile):
@@ -15,6 +15,9 @@ class Pi(Profile):
         "question": "it has no tool that asks one",
         "waiting_for_the_reset": "it gives up on any delay of more than a minute",
     }
+    outage = providers.anthropic_outage()
+    bad_key = providers.anthropic_bad_key()
+    no_credit = providers.anthropic_no_credit()
 
     def configure(self, home, url):
         put(home / ".pi/agent/models.json", {"providers": {"anthropic": {"baseUrl": url}}})
@@ -52,6 +55,10 @@ class Pi(Profile):
 
     def interactive(self):
         return ["pi", "--model", "anthropic/claude-haiku-4-5"]
+
+    def give_up_quickly(self, home):
+        merge_into(home / ".pi/agent/settings.json", {"retry": {"enabled": False}})
+        return {}
 
     def throttle(self):
         return providers.anthropic_throttle()

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 
+from tests.rig.api import Step
 from tests.rig.home import put
 
 MARK = "echo x >> marks"
@@ -31,6 +32,10 @@ class Profile(ABC):
     to_wait_out_limits = {}  # the variables with which a headless run waits for a reset
     records_shell_escape = True  # whether the output of `!command` reaches its transcript
     hides_why_a_turn_ended = False  # when it is headless, and a hook has ended the turn
+    # Its provider's refusals, each a Step.
+    outage: Step
+    bad_key: Step
+    no_credit: Step
     # Rows of tests/real/test_situations.py that are not played, each with the reason.
     lacks = {}  # the client has no such situation
     hides_without_hooks = {}  # the client has it, but writes nothing of it to any file
@@ -106,6 +111,10 @@ class Profile(ABC):
     @abstractmethod
     def limit(self, resets_at):
         """Return the refusal at a plan's limit that ends its turn. `resets_at` can be None."""
+
+    def give_up_quickly(self, home):
+        """Set it to retry a failed request as little as it can, and return variables for that."""
+        return {}
 
     def limit_to_wait_out(self, resets_at):
         """Return the refusal at a plan's limit after which it waits for the reset by itself."""

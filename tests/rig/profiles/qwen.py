@@ -12,6 +12,9 @@ class Qwen(Profile):
     compact = "/compress"
     records_shell_escape = False
     asks_aside = r'SUGGESTION MODE|Managed memory has|^\[{"id":1,'  # the last picks memories
+    outage = providers.openai_outage()
+    bad_key = providers.openai_bad_key()
+    no_credit = providers.openai_no_credit()
 
     def configure(self, home, url):
         auth = {"security": {"auth": {"selectedType": "openai"}}}
@@ -52,6 +55,11 @@ class Qwen(Profile):
 
     def question(self, text, *choices):
         return "ask_user_question", questions(text, choices, multiSelect=False)
+
+    def give_up_quickly(self, home):
+        retries = {"maxRetries": 0, "retryInitialDelayMs": 1, "retryMaxDelayMs": 1}
+        merge_into(home / ".qwen/settings.json", {"model": {"generationConfig": retries}})
+        return {}
 
     def throttle(self):
         return providers.alibaba_throttle()
