@@ -64,7 +64,7 @@ def quota_state(quota: Mapping[str, Any]) -> str:
 
 
 def _share(used: float, maximum: float) -> float:
-    return min(max(used / maximum, 0), LARGEST) if maximum else 1.0
+    return min(max(used / maximum, 0), LARGEST) if maximum else float(used > 0)
 
 
 def _level_of(point: str) -> int | None:

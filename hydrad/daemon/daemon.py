@@ -24,6 +24,7 @@ from hydrad.daemon.saving.recovery import recover, restore_history
 from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.settings import LiveSettings
 from hydrad.daemon.slices import in_slices
+from hydrad.hook import has_budgets
 from hydrad.protocol import PROTOCOL
 from hydrad.protocol.events import Filter
 from hydrad.protocol.records import HealthRecord, Status
@@ -64,6 +65,7 @@ class Daemon:
         self._prices_changed = anyio.Event()
         self._started_at = self._saved_at = self._cached_at = self._pruned_at = now.steady
         self._apply_settings(now)
+        self._note_refused_budgets()
         self._needs_refill = not recover(engine, now)
         self._repairs_handled = 0
 
@@ -98,7 +100,7 @@ class Daemon:
     @property
     def is_needed(self) -> bool:
         """Whether one that was started on demand must stay."""
-        return bool(self.engine.runs or self.engine.budgets)
+        return bool(self.engine.runs or self.engine.budgets or self.engine.holding.mistake)
 
     @property
     def until_next_tick(self) -> float:
@@ -152,7 +154,9 @@ class Daemon:
         self.engine.lost_runs.end_unclaimed(now)
 
     async def reload(self) -> None:
-        if self._settings.reload():
+        is_accepted = self._settings.reload()
+        self._note_refused_budgets()
+        if is_accepted:
             self._apply_settings(clock.now())
             await self._reconsider_all()
 
@@ -199,6 +203,10 @@ class Daemon:
         self.engine.configure(settings, self._settings.registry, now)
         self._prices_changed.set()
         self._fill_soon()
+
+    def _note_refused_budgets(self) -> None:
+        problem = self._settings.problem
+        self.engine.holding.note_mistake(problem if problem and has_budgets() else None)
 
     def _fill_soon(self) -> None:
         """Read old files, unless this daemon is only there for a run. Then it must be asked to."""

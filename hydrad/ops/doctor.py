@@ -60,7 +60,8 @@ def examine() -> Iterator[Finding]:
     folders = list(roots)
     yield from (_root(folder, status) for folder in folders)
     yield _inotify(watched(roots), status)
-    budgets = _budgets_in_force()
+    yield from _missing_projects(in_force := _budgets_in_force())
+    budgets = [budget for budget in in_force if budget.action == "stop"]
     for agent, version in present().items():
         yield from (hooks := list(_hooks(agent, version)))
         yield from _holding(agent, hooks, budgets)
@@ -170,11 +171,19 @@ def _hooks(agent: Agent, version: str) -> Iterator[Finding]:
 
 
 def _budgets_in_force() -> Sequence[StandingBudget]:
-    """Return the budgets that stop an agent: the file's, or the last good ones if it is refused."""
+    """Return the budgets in force: the file's, or the last good ones if it is refused."""
     for file in paths.settings_file(), paths.state_dir() / hook.BUDGETS_FILE:
         with suppress(HydradError):
-            return [x for x in configuration.read_settings(file).budgets if x.action == "stop"]
+            return configuration.read_settings(file).budgets
     return []
+
+
+def _missing_projects(budgets: Sequence[StandingBudget]) -> Iterator[Finding]:
+    """Name each budget whose folder is not there. A misspelt one would count nothing."""
+    for budget in budgets:
+        if budget.project and not os.path.isdir(budget.project):
+            text = f"the `project` of {budget.name} is no folder: {budget.project}"
+            yield Finding("problem", "budgets", text, "correct the path, or remove that budget")
 
 
 def _holding(

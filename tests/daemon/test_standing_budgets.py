@@ -124,11 +124,28 @@ def test_a_refused_file_leaves_the_budgets_in_force_also_over_a_restart(home):
     home.stop()
     home.serve()
     assert (states(home), "settings" in home.health()["problem_codes"]) == (["spent"], True)
+    assert "did you mean `max_cost`? The budget daily is spent" in fire(home)
     put(home.settings, "")
     eventually(lambda: states(home) == [])
     assert fire(home) == ""
     home.stop()
     assert (fire(home), home.processes()) == ("", [])
+
+
+def test_a_mistake_in_a_first_budget_is_told_once_in_the_client(home):
+    set_budgets(home, "{name: daily, per: day, max_cots: 99}")
+    told = json.loads(fire(home))
+    assert list(told) == ["systemMessage"]
+    assert "no budget is being held" in told["systemMessage"]
+    assert "did you mean `max_cost`?" in told["systemMessage"]
+    assert fire(home) == ""
+    shown = home.run("hydrad", "budgets")
+    assert (shown.returncode, shown.stdout, "max_cots" in shown.stderr) == (1, "", True)
+
+
+def test_the_doctor_names_a_project_that_is_not_there(home):
+    set_budgets(home, "{name: acme, per: month, project: ~/acmee, max_cost: 1, action: warn}")
+    assert f"of acme is no folder: {home.path}/acmee" in home.run("hydrad", "doctor").stdout
 
 
 def test_a_hook_starts_a_daemon_which_counts_what_was_spent_without_one_and_stays(home):

@@ -52,12 +52,13 @@ def budgets(client: Client, as_json: bool, session: str | None) -> None:
     except DaemonUnavailable as error:
         if error.is_hung or hook.has_budgets():
             raise
-        from hydrad.agents import configuration  # slow to import
-
-        configuration.read_settings()  # a mistake may be why none seems to be set
         status = {"budgets": [], "sessions": [], "health": {"problems": []}}
     if "budgets" not in status:
         raise HydradError("the daemon is of an earlier release; restart it")
+    if not (status["budgets"] or client.nats or (paths.state_dir() / hook.BUDGETS_FILE).exists()):
+        from hydrad.agents import configuration  # slow to import
+
+        configuration.read_settings()  # a mistake may be why none is in force
     found = render.with_folders(status["budgets"], status["sessions"])
     if as_json:
         sys.stdout.buffer.writelines(map(encode, status["budgets"]))

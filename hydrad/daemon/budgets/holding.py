@@ -44,9 +44,16 @@ class Holding:
         # The main sessions whose turn is to end, each with that turn's id once a hook has told it.
         self._stopped: dict[str, str] = {}
         self._overspent: Counter[str] = Counter()  # by session: responses under a spent budget
+        self.mistake: str | None = None  # why settings that have budgets are refused
+        self._told_of_mistake: set[str] = set()  # main sessions
 
     def has_a_say(self) -> bool:
-        return bool(self._budgets or self._stopped)
+        return bool(self._budgets or self._stopped or self.mistake)
+
+    def note_mistake(self, mistake: str | None) -> None:
+        """Have people told why their budgets are not as they wrote them, or no longer told."""
+        if mistake != self.mistake:
+            self.mistake, self._told_of_mistake = mistake, set()
 
     def stop_turn(self, tracked: Tracked) -> bool:
         """End a session's turn at its next hook. Returns False if no turn is under way."""
@@ -137,6 +144,7 @@ class Holding:
 
     def prune(self) -> None:
         self._stopped = {x: turn for x, turn in self._stopped.items() if x in self._directory}
+        self._told_of_mistake.intersection_update(self._directory.ids())
 
     def _why_held(self, tracked: Tracked, covering: list[Standing]) -> str:
         """Return why a session's turn must be interrupted, if it must. A run ends its own."""
@@ -148,7 +156,7 @@ class Holding:
     def _reason(self, main: Tracked, covering: list[Standing]) -> str:
         """Return why the work of a session and its subagents must stop; empty if it need not."""
         if spent := next((standing for standing in covering if standing.refuses), None):
-            return self._message(spent.record)
+            return " ".join([*self._about_mistake(), self._message(spent.record)])
         return STOPPED if main.session.id in self._stopped else ""
 
     def _forget_stop_of_other_turn(self, main: Tracked, turn: str) -> None:
@@ -181,6 +189,9 @@ class Holding:
     def _notice(self, main: Tracked, covering: list[Standing]) -> str:
         """Return what the person has not been told yet, and note that they have."""
         news = []
+        if self.mistake and main.session.id not in self._told_of_mistake:
+            self._told_of_mistake.add(main.session.id)
+            news += self._about_mistake()
         for budget, record in covering:
             note = self._budgets.note_for(budget, main.session.id)
             if note.told != record["state"]:
@@ -188,6 +199,14 @@ class Holding:
                 if record["state"] != "ok":
                     news.append(self._message(record))
         return f"hydrad: {' '.join(news)}" if news else ""
+
+    def _about_mistake(self) -> list[str]:
+        """Return a sentence on the refused settings, if they are refused."""
+        if not self.mistake:
+            return []
+        outcome = "your last good budgets stay" if self._budgets else "no budget is being held"
+        end = "" if self.mistake.endswith("?") else "."
+        return [f"Your settings are refused, so {outcome}: {self.mistake}{end}"]
 
     def _advice(self, tracked: Tracked, standing: Standing) -> dict[str, str]:
         budget, record = standing
