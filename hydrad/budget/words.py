@@ -4,21 +4,41 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from hydrad.budget.limits import LIMITS, QUOTA, Limit, Rule
-from hydrad.protocol.display import dollars, span
+from hydrad.budget.limits import CALLS, COST, DEADLINE, LIMITS, QUOTA, STEPS, TOKENS, Limit, Rule
+from hydrad.protocol.display import dollars, span, tokens
 
 
 def spent(run: Mapping[str, Any]) -> str:
-    """Return each counter, against its limit where it has one."""
+    """Return the cost and the time, then each other counter that says something."""
+    return ", ".join(filter(None, (cost_and_time(run), other_counters(run)))) + caveats(run)
 
-    def figures(limit: Limit) -> str:
-        amount, maximum = run["counters"][limit.counter], run["limits"].get(limit.field)
-        shown = _figure(limit, amount) + ("" if maximum is None else f"/{_maximum(limit, maximum)}")
-        return _counted(limit.shown.format(shown), amount if maximum is None else maximum)
 
-    counted = (x for x in LIMITS if x.counter in run["counters"])
-    shown = (x for x in counted if x.rule is not Rule.WATCH or run["limits"].get(x.field))
-    text = ", ".join(map(figures, shown))
+def cost_and_time(run: Mapping[str, Any]) -> str:
+    return " in ".join(filter(None, (_against_limit(run, COST), _against_limit(run, DEADLINE))))
+
+
+def other_counters(run: Mapping[str, Any]) -> str:
+    others = (_against_limit(run, limit) for limit in LIMITS if limit not in (COST, DEADLINE))
+    return ", ".join(filter(None, others))
+
+
+def _against_limit(run: Mapping[str, Any], limit: Limit) -> str:
+    """Return a counter, with its limit if it has one. One that says nothing is empty."""
+    amount, maximum = run["counters"].get(limit.counter), run["limits"].get(limit.field)
+    if amount is None:
+        return ""
+    if maximum is not None:
+        figures = f"{_figure(limit, amount)}/{_maximum(limit, maximum)}"
+        return _counted(limit.shown.format(figures), maximum)
+    if limit is DEADLINE or (amount and limit in (COST, STEPS, CALLS, TOKENS)):
+        figure = tokens(amount) if limit is TOKENS else _figure(limit, amount)
+        return _counted(limit.shown.format(figure), amount)
+    return ""
+
+
+def caveats(run: Mapping[str, Any]) -> str:
+    """Return what must be said of a run's counters, each remark after a semicolon."""
+    text = ""
     if unpriced := run.get("unpriced"):
         text += f"; {unpriced:,} tokens with no known price were charged at a similar model's rate"
     if run.get("has_quota") is False:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from hydrad import hook
 from hydrad.client import spend, wire
+from hydrad.client.amounts import Amount, ChargeAmounts, LimitAmounts
 from hydrad.client.blocking import Client
 from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
@@ -32,7 +33,7 @@ class AsyncClient:
         self,
         path: wire.SocketPath = None,
         *,
-        timeout: wire.Amount | None = 60.0,
+        timeout: Amount | None = 60.0,
         nats: str | None = None,
     ) -> None:
         self._given_path, self._paths = path, wire.socket_paths(path)
@@ -63,7 +64,7 @@ class AsyncClient:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: wire.Amount | None,
+        **limits: Amount | None,
     ) -> AsyncIterator[wire.GovernedRun]:
         """As `Client.run`. It writes files and may start a daemon, so a thread does that."""
         import anyio.to_thread
@@ -89,15 +90,15 @@ class AsyncClient:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: wire.Amount | None,
+        **limits: Unpack[LimitAmounts],
     ) -> RunRecord:
         """The run has only the limits that are named here."""
         return cast(RunRecord, await self._ask(wire.run_start(limits, stop_at, advise, name)))
 
-    async def run_charge(self, run: str, **amounts: wire.Amount) -> RunRecord:
+    async def run_charge(self, run: str, **amounts: Unpack[ChargeAmounts]) -> RunRecord:
         return cast(RunRecord, await self.request("run.charge", run=run, **amounts))
 
-    async def run_extend(self, run: str, **more: wire.Amount | None) -> RunRecord:
+    async def run_extend(self, run: str, **more: Unpack[LimitAmounts]) -> RunRecord:
         return cast(RunRecord, await self.request("run.extend", run=run, limits=more))
 
     async def run_stop(self, run: str) -> RunRecord:
@@ -107,7 +108,7 @@ class AsyncClient:
         return cast(RunRecord, await self._ask({"op": "run.end", "run": run, "status": status}))
 
     async def budget_extend(
-        self, budget: str, *, session: str | None = None, **more: wire.Amount | None
+        self, budget: str, *, session: str | None = None, **more: Unpack[LimitAmounts]
     ) -> BudgetRecord:
         """Add to a standing budget's limits, for this period or for one session."""
         fields = {"budget": budget, "session": session, "limits": more}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from hydrad import hook
 from hydrad.client import spend, wire
+from hydrad.client.amounts import Amount, ChargeAmounts, LimitAmounts
 from hydrad.client.spend import SpendReport
 from hydrad.protocol.events import Update
 from hydrad.protocol.records import (
@@ -33,7 +34,7 @@ class Client:
         self,
         path: wire.SocketPath = None,
         *,
-        timeout: wire.Amount | None = 60.0,
+        timeout: Amount | None = 60.0,
         nats: str | None = None,
     ) -> None:
         self._paths = wire.socket_paths(path)
@@ -78,7 +79,7 @@ class Client:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: wire.Amount | None,
+        **limits: Amount | None,
     ) -> AbstractContextManager[wire.GovernedRun]:
         """A run for as long as the `with` block, whose `env` governs the agents that are given it.
 
@@ -95,15 +96,15 @@ class Client:
         name: str | None = None,
         stop_at: str | None = None,
         advise: bool = False,
-        **limits: wire.Amount | None,
+        **limits: Unpack[LimitAmounts],
     ) -> RunRecord:
         """The run has only the limits that are named here."""
         return cast(RunRecord, self._ask(wire.run_start(limits, stop_at, advise, name)))
 
-    def run_charge(self, run: str, **amounts: wire.Amount) -> RunRecord:
+    def run_charge(self, run: str, **amounts: Unpack[ChargeAmounts]) -> RunRecord:
         return cast(RunRecord, self.request("run.charge", run=run, **amounts))
 
-    def run_extend(self, run: str, **more: wire.Amount | None) -> RunRecord:
+    def run_extend(self, run: str, **more: Unpack[LimitAmounts]) -> RunRecord:
         return cast(RunRecord, self.request("run.extend", run=run, limits=more))
 
     def run_stop(self, run: str) -> RunRecord:
@@ -113,7 +114,7 @@ class Client:
         return cast(RunRecord, self._ask({"op": "run.end", "run": run, "status": status}))
 
     def budget_extend(
-        self, budget: str, *, session: str | None = None, **more: wire.Amount | None
+        self, budget: str, *, session: str | None = None, **more: Unpack[LimitAmounts]
     ) -> BudgetRecord:
         """Add to a standing budget's limits, for this period or for one session."""
         fields = {"budget": budget, "session": session, "limits": more}
@@ -144,7 +145,7 @@ class Client:
         since: int | None = None,
         epoch: str | None = None,
         wait: bool = False,
-        timeout: wire.Amount | None = None,
+        timeout: Amount | None = None,
     ) -> Generator[Update, None, None]:
         """A `status`, then events, each logged one once and in order.
 

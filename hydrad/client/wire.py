@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import orjson
 
 from hydrad import hook
+from hydrad.client.amounts import Amount
 from hydrad.config.units import parse_seconds
 from hydrad.errors import HydradError
 from hydrad.protocol import encode
@@ -22,7 +23,6 @@ RECONNECT_AFTER = 0.1
 LONGEST_WAIT = 2_000_000.0  # poll() counts milliseconds in 31 bits
 
 SocketPath = str | os.PathLike[str] | None
-Amount = float | str  # a number, or what a flag takes, such as "30m", "200k" or "$5"
 
 
 class DaemonUnavailable(HydradError, ConnectionError):

@@ -52,6 +52,7 @@ class Board:
         self.quota: list[Record] = []
         self.budgets: dict[BudgetKey, Record] = {}
         self.spend: SpendReport | None = None  # of the last 30 days, by day
+        self.spend_lately: SpendReport | None = None  # of the last minutes, by session
         self.connected = self.answering = False
         self.poll_is_due = threading.Event()
         self._status: Record = {}
@@ -88,7 +89,7 @@ class Board:
             case "disconnected":
                 self.connected = False
             case "spend":
-                self.spend = message["report"]
+                self.spend, self.spend_lately = message["days"], message["lately"]
             case "poll_failed":
                 self.answering = False
             case "poll":  # what changes without an event

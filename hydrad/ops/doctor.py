@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,7 +41,7 @@ _FIXES = {
 
 
 def examine() -> Iterator[Finding]:
-    status, roots = None, configuration.roots(Settings())
+    status, settings = None, Settings()
     try:
         status = Client(timeout=TIMEOUT).status()
     except HydradError as error:
@@ -51,14 +51,14 @@ def examine() -> Iterator[Finding]:
         yield _socket()
     file = paths.settings_file()
     try:
-        roots = configuration.roots(configuration.read_settings())
+        settings = configuration.read_settings()
     except HydradError as error:
         yield Finding("problem", "settings", str(error), "mend the file; it is read again at once")
     else:
         yield Finding("ok", "settings", str(file) if file.exists() else "the defaults")
     yield _registry()
-    folders = list(roots)
-    yield from (_root(folder, status) for folder in folders)
+    roots = configuration.roots(settings)
+    yield from _roots(roots, settings, status)
     yield _inotify(watched(roots), status)
     yield from _missing_projects(in_force := _budgets_in_force())
     budgets = [budget for budget in in_force if budget.action == "stop"]
@@ -133,14 +133,28 @@ def _registry() -> Finding:
     return Finding("ok", "registry", text)
 
 
-def _root(folder: str, status: Status | None) -> Finding:
+def _roots(
+    roots: Mapping[str, Agent], settings: Settings, status: Status | None
+) -> Iterator[Finding]:
+    """Check each folder. The agents that have none yet share one line."""
+    findings = {folder: _root(folder, status) for folder in roots}
+    yield from filter(None, findings.values())
+    for folder in (x for folders in settings.roots.values() for x in folders if not findings[x]):
+        yield Finding("note", "roots", f"{folder} is in your `roots`, but does not exist yet")
+    found = {roots[folder].title for folder, finding in findings.items() if finding}
+    if absent := dict.fromkeys(x.title for x in roots.values() if x.title not in found):
+        yield Finding("note", "roots", f"no sessions yet of {', '.join(absent)}")
+
+
+def _root(folder: str, status: Status | None) -> Finding | None:
+    """Check a folder. Returns None if it does not exist, as it is watched once it does."""
     if status and as_text(folder) not in status["health"]["roots"]:
         text = f"the daemon does not watch {folder}: it was started with another environment"
         return Finding(
             "problem", "roots", text, f"{RUN_INSTALL}, or `hydrad serve`, from this shell"
         )
     if not os.path.exists(folder):
-        return Finding("note", "roots", f"{folder} does not exist; it is watched once it does")
+        return None
     if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.X_OK)):
         text = f"{folder} is not a folder that you can read"
         return Finding("problem", "roots", text, "mend its owner and mode, or move it away")

@@ -27,6 +27,7 @@ from hydrad.system.times import to_seconds
 TIMEOUT = 5.0  # under Prometheus's own scrape timeout
 HISTORY_TIMEOUT = 3.0
 OTHER_PROJECTS = "other"
+PAUSE_REASONS = "usage_limit", "quota", "budget", "rate_limit", "overloaded", "network"
 
 _SESSION_LABELS = "session", "agent", "project", "model"
 _SESSION_GAUGES = {
@@ -242,11 +243,26 @@ def _figures(record: Record) -> dict[str, float | None]:
 
 def _runs(runs: Sequence[Record], most: int) -> Iterator[Metric]:
     yield GaugeMetricFamily("hydrad_runs", "Open runs.", len(runs))
+    paused = Tally(run.get("paused_for") for run in runs if display.is_paused(run))
+    counts = (([reason], paused[reason]) for reason in PAUSE_REASONS)
+    yield _gauge(
+        "runs_paused", "Runs that wait for a reset or for an outage to end.", ["reason"], counts
+    )
     runs = sorted(runs, key=lambda run: -max(shares(run).values(), default=0))[:most]
     spent = (([r["run"], x.name], r["counters"].get(x.counter)) for r in runs for x in LIMITS)
     yield _gauge("run_spent", "What a run has spent, in the limit's unit.", ["run", "limit"], spent)
     ratios = (([r["run"], x.name], share) for r in runs for x, share in shares(r).items())
     yield _gauge("run_spent_ratio", "The share of a limit that is spent.", ["run", "limit"], ratios)
+    ends = (
+        ([r["run"], r["paused_for"]], to_seconds(r["paused_until"]))
+        for r in runs
+        if display.is_paused(r)
+    )
+    yield _gauge(
+        "run_paused_until_timestamp_seconds", "When a paused run goes on.", ["run", "reason"], ends
+    )
+    waited = (([r["run"]], r.get("waited")) for r in runs)
+    yield _gauge("run_waited_seconds", "How long a run has been paused in all.", ["run"], waited)
 
 
 def _gauge(

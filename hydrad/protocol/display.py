@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from hydrad.protocol.records import compacts_early, mode_risk
+from hydrad.protocol.records import compacts_early
 from hydrad.system.times import to_seconds
 
 Record = Mapping[str, Any]
@@ -26,6 +26,14 @@ ACTIVITY_COLOURS = {
     "looping": "red",
 }
 BUDGET_COLOURS = {"ok": "green", "warning": "bright_yellow", "spent": "bright_red"}
+_BUSY = None, "working", "looping"  # None is an agent that reports only its levels
+_CAUSES = {
+    "overloaded": "API overloaded",
+    "network": "network error",
+    "auth": "login refused",
+    "billing": "no credit",
+    "other": "API error",
+}
 _SPARKS = "▁▂▃▄▅▆▇█"
 
 
@@ -100,22 +108,72 @@ def level(record: Record) -> str:
     return f"{estimate}{record['pct']}%{'?' if record['window_source'] == 'assumed' else ''}"
 
 
-def risk(record: Record) -> str:
-    return f"{mode_risk(record):.0%}"
+def mode(name: str) -> str:
+    """Return a mode's name for people. `compact` alone would read as "is compacting"."""
+    return "compact advised" if name == "compact" else printable(name)
 
 
-def time_left(record: Record) -> str:
+def is_busy(record: Record) -> bool:
+    return record.get("activity") in _BUSY
+
+
+def is_raised(record: Record) -> bool:
+    """Tell whether a session's mode is above that of its level, because of how fast it grew."""
+    return bool(record["mode"] != record["band"])
+
+
+def time_left(record: Record, now: float | None) -> str:
+    """Return the calls until the context is at 80%, and the time if `now` is given.
+
+    Nothing is returned for an idle session, nor where the forecast contradicts a raised mode,
+    which another model of risk may have set. A time that has passed already is left out.
+    """
     forecast = record["forecast"] or {}
     calls, seconds = forecast.get("calls_left"), forecast.get("seconds_left")
-    if not calls:
+    if not calls or record["pct"] >= 80 or not is_busy(record):
         return ""
-    return f"{calls} call{'s' * (calls != 1)}" + (f", {duration(seconds)}" if seconds else "")
+    if is_raised(record) and calls > record.get("horizon", calls):
+        return ""
+    words = f"{calls} call{'s' * (calls != 1)}"
+    if seconds and now is not None and now <= (to_seconds(record["updated_at"]) or 0) + seconds:
+        return f"{words}, {duration(seconds)}"
+    return words
 
 
-def outlook(record: Record) -> str:
-    left = time_left(record) if record["pct"] < 80 else ""
-    event = "compacts" if compacts_early(record) else "80%"
-    return f"risk {risk(record)}" + (f", {event} in {left}" if left else "")
+def outlook(record: Record, now: float | None = None) -> str:
+    """Say where the context is heading, as in "filling fast, 80% in 3 calls". May be empty."""
+    parts = []
+    if is_raised(record):
+        parts.append("filling fast" if is_busy(record) else "filled fast")
+    if left := time_left(record, now):
+        parts.append(f"{'compacts' if compacts_early(record) else '80%'} in {left}")
+    return ", ".join(parts)
+
+
+def title(session: Record) -> str:
+    """Return what a person knows a session by, and its short id: "billing-api 0b6fa83a"."""
+    name = printable(session.get("run_name") or "") or project(session)
+    return f"{name} {short_id(session['session'])}".lstrip()
+
+
+def cause(name: str | None) -> str:
+    """Return a kind of API error, or a reason for a pause, in words."""
+    return _CAUSES.get(name or "") or printable(name or "").replace("_", " ")
+
+
+def is_paused(run: Record | None) -> bool:
+    return bool(run and run.get("paused_until") and run.get("type") != "run_ended")
+
+
+def pause_left(run: Record, now: float) -> str:
+    return f"{duration(max((to_seconds(run['paused_until']) or 0) - now, 0))} left"
+
+
+def pause(run: Record, now: float) -> str:
+    """Describe a paused run, as in "paused: usage limit, 2h left"."""
+    return "paused: " + ", ".join(
+        filter(None, (cause(run.get("paused_for")), pause_left(run, now)))
+    )
 
 
 def activity(record: Record, now: float) -> str:
@@ -128,11 +186,18 @@ def activity(record: Record, now: float) -> str:
 
 
 def quota(record: Record, others: Iterable[Record], now: float) -> str:
-    """Describe a quota. Its account is named only if `others` has another of the same agent."""
-    agent = record["agent"]
-    if any(x["agent"] == agent and x.get("account") != record.get("account") for x in others):
-        agent += f" ({record.get('account')})"
-    return f"{printable(agent)} {quota_window(record, now)}"
+    return f"{quota_owner(record, others)} {quota_window(record, now)}"
+
+
+def quota_owner(record: Record, others: Iterable[Record]) -> str:
+    """Return a quota's agent, and its account if `others` has another of the same agent."""
+    own = record.get("account") or ""
+    rest = {x.get("account") or "" for x in others if x["agent"] == record["agent"]} - {own}
+    if not rest:
+        return printable(record["agent"])
+    folder = own.rpartition("/")[2]
+    is_clear = all(x.rpartition("/")[2] != folder for x in rest)
+    return printable(f"{record['agent']} ({folder if is_clear else own})")
 
 
 def quota_window(record: Record, now: float) -> str:

@@ -122,7 +122,7 @@ def test_replay_reports_damage_and_files_with_no_call(home):
     put(home.path / "a.jsonl", lines(call(104_000), b"{oops\n"))
     put(home.path / "b.jsonl", "plain text\n")
     done = home.run("hydrad", "replay", "a.jsonl", "b.jsonl")
-    assert "new → compact (discovered)" in done.stdout
+    assert "new → compact advised" in done.stdout
     assert "a ends at 52%, compact: 104,000 of 200,000 tokens (registry)" in done.stdout
     assert "a.jsonl: skipped 1 damaged line(s), the first at line 2" in done.stderr
     assert "b.jsonl: no model call" in done.stderr

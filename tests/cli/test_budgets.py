@@ -114,7 +114,10 @@ def test_watch_shows_standing_budgets_and_those_of_runs(budgeted):
     listed(budgeted)
     budgeted.client.run_start(name="port", max_steps=10)
     budgeted.client.run_charge("port", steps=9)
-    lines = [click.unstyle(event_line(event))[10:] for event in budgeted.events("budget")]
+    lines = [
+        re.sub("  +", "  ", click.unstyle(event_line(event)))[10:]
+        for event in budgeted.events("budget")
+    ]
     assert lines == [
         "budget runaway of 0b6fa83a  $6.00 of $5.00  ok → spent",
         "port  9 of 10 steps  ok → warning",
@@ -161,8 +164,11 @@ def test_runs_shows_which_budget_stopped_one(budgeted):
     budgeted.client.run_start(name="port", max_cost=100)
     budgeted.client.record("s", "m", 1, run="port", spend={"input": 10, "usd": 6})
     budgeted.client.run_end("port")
-    assert re.search(r"port +spent: budget", budgeted.run("hydrad", "runs").stdout)
-    assert "spent: the budget runaway is spent" in budgeted.run("hydrad", "runs", "port").stdout
+    assert re.search(r"port +spent \(budget\)", budgeted.run("hydrad", "runs").stdout)
+    assert (
+        "spent (budget): the budget runaway is spent"
+        in budgeted.run("hydrad", "runs", "port").stdout
+    )
 
 
 def test_top_extends_the_nearest_budget_and_stops_a_turn(budgeted):
@@ -179,7 +185,7 @@ def test_top_extends_the_nearest_budget_and_stops_a_turn(budgeted):
         terminal.shows("RENEWS", "$2.50 of $5.00")
         assert "continue" not in budgeted.hook(step)
         terminal.press("s")
-        terminal.shows("End the turn of project (0b6fa83a)?")
+        terminal.shows("End the turn of project 0b6fa83a?")
         terminal.press("y")
         terminal.shows("stops at its next hook")
     assert "stopped on request" in budgeted.hook(step)

@@ -93,8 +93,8 @@ def test_a_watch_follows_a_run_that_starts_later_by_its_name_or_folder(daemon, o
     daemon.client.record("s", "mine", 75, window=100, run="port", cwd=folder)
     daemon.client.run_end("port")
     lines = watch.lines(4)
-    assert "port  run stopped: the context reached 75%, and the run stops at 70%" in lines[2]
-    assert "port  run ended, context: " in lines[3]
+    assert "  run stopped: the context reached 75%, and the run stops at 70%" in lines[2]
+    assert "  run ended: context, " in lines[3]
     assert [runs(daemon, "port")[0][key] for key in ("sessions", "peak_pct")] == [["s"], 75]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from hydrad.budget.limits import LIMITS
 from hydrad.client import AsyncClient, Client, RequestError
+from hydrad.client.amounts import LimitAmounts
 from hydrad.config.settings import load_settings
 from tests.rig.home import put
 
@@ -99,3 +100,7 @@ def test_since_is_the_same_for_runs_and_spend(daemon, command):
 
     assert [found(x) for x in ("1w", "yesterday", "2020-01-01", "all")] == [(0, 1)] * 4
     assert (found("2999-01-01"), found("soon")) == ((0, 0), (2, 0))
+
+
+def test_a_type_checker_knows_both_names_of_each_limit():
+    assert set(LimitAmounts.__annotations__) == {*typed_as("keyword"), *typed_as("field")}

@@ -130,8 +130,8 @@ def test_status_fits_the_terminal_and_shows_text_as_text(daemon):
     daemon.client.request("record", session=name, model="m" * 90, used=170_000, cwd=folder)
     with Terminal(daemon, "hydrad", "status") as terminal:
         _, row, after, *_ = terminal.shows("exit 0").splitlines()
-    assert after == "exit 0"
-    assert re.match(r"\[red.*…x*-end \?\[2J.*….*語 .* emergency", row)
+    assert after == "%? assumed window"
+    assert re.match(r"\[red.*…x*-end +\?\[2J.*….*語 .* emergency", row)
     assert name in daemon.run("hydrad", "status").stdout
 
 

@@ -61,7 +61,7 @@ def test_run_and_cwd_filters(daemon):
     record(daemon, "in-run", 10, run=run)
     record(daemon, "in-folder", 10, cwd=f"{daemon.path}/app/src")
     assert [line.split()[1] for line in by_run.lines(1)] == ["in-run"]
-    assert [line.split()[1] for line in by_folder.lines(1)] == ["in-folder"]
+    assert [line.split()[1:3] for line in by_folder.lines(1)] == [["src", "in-folder"]]
 
 
 def test_failing_and_hanging_commands_are_reported_and_the_next_one_runs(daemon):

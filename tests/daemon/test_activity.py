@@ -197,7 +197,7 @@ def test_watch_and_wait_take_activities(daemon):
     client.says("waiting")
     assert watcher.lines(1) == ["working waiting waiting"]
     client.says("idle")
-    assert (waiter.process.wait(30), waiter.lines(1)) == (0, ["s is ready at 10%"])
+    assert (waiter.process.wait(30), waiter.lines(1)) == (0, ["s is ready at 10% (project)"])
     assert daemon.run("hydrad", "wait").returncode == 2
     assert "'stuck' is not one of" in daemon.run("hydrad", "watch", "--activity", "stuck").stderr
 

@@ -78,7 +78,7 @@ def test_what_a_hook_taught_survives_kill_9(daemon):
 
 def test_a_status_line_ahead_of_the_transcript_counts_once(daemon):
     path = append(daemon.projects / "p/s.jsonl", call(40_000))
-    assert status_line(daemon, 104_000, 52).startswith("52% compact · risk ")
+    assert status_line(daemon, 104_000, 52).startswith("52% compact advised · ")
     append(path, call(104_000))
     assert daemon.session("s")["history"] == [20, 52]
 

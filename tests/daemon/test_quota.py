@@ -27,7 +27,7 @@ def test_two_accounts_do_not_hide_each_other(home, second_id):
     home.client.status(second_id)
     expected = {(str(work), "five_hour"): 95, (str(own), "five_hour"): 5}
     assert used(home) == expected
-    assert f"codex ({work}) five_hour 95%" in home.run("hydrad", "status").stdout
+    assert "codex (work) five_hour 95%" in home.run("hydrad", "status").stdout
     home.kill()
     home.serve()
     assert used(home) == expected

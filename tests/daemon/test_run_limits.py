@@ -22,7 +22,7 @@ def test_a_run_has_only_the_limits_that_are_named_and_stays_spent(daemon):
     daemon.serve()
     [listed] = daemon.client.status()["runs"]
     assert (listed["exceeded"], listed["counters"]["value_bytes"]) == ("value_bytes", 12)
-    assert f"{run}: 200,000 steps, 99 calls, 12/10 bytes" in daemon.run("hydrad", "status").stdout
+    assert "200,000 steps, 99 calls, 12/10 bytes" in daemon.run("hydrad", "status").stdout
     daemon.client.run_end(run)
     daemon.kill()
     daemon.serve()

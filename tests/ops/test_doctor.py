@@ -129,3 +129,14 @@ def test_a_stop_at_on_an_assumed_window_and_spend_with_no_hooks(healthy):
     append(path, call(9100, "made-up"))
     healthy.session("s")
     assert "it calls no hooks; end its turn by hand" in problems(healthy)["budgets"]
+
+
+def test_the_agents_that_are_not_there_share_one_line(healthy):
+    append(healthy.projects / "p/s.jsonl", call(50_000))
+    [note] = [x for x in healthy.run("hydrad", "doctor").stdout.split("\n") if x.startswith("note")]
+    assert ("Codex, Gemini CLI" in note, "Claude Code" in note) == (True, False)
+
+
+def test_a_folder_in_the_settings_that_does_not_exist_is_named(home):
+    put(home.settings, "roots: {codex: ~/misspelt}")
+    assert f"{home.path}/misspelt is in your `roots`" in home.run("hydrad", "doctor").stdout

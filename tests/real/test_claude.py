@@ -136,7 +136,7 @@ def test_exactly_three_tools_run_in_parallel_with_hooks_registered_twice(real_cl
     real_claude.api.script(main=itertools.repeat(Step([bash(f"sleep 0.5; {MARK}")] * 5)))
     done = real_claude.run("hydrad", "run", "--max-calls", 3, "--", *claude())
     assert (done.returncode, real_claude.tools_run()) == (123, 3)
-    assert "the limit of 3 tool calls was reached; spent 1 step, 3/3 calls" in done.stderr
+    assert "the limit of 3 tool calls was reached; 1 step, 3/3 calls" in done.stderr
     assert (real_claude.project / "own-hook").exists()
     assert json.loads(real_claude.home.claude_settings.read_text()) == settings
 

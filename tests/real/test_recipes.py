@@ -137,3 +137,18 @@ def test_a_healthy_agent_is_not_blamed_for_one_outside_the_run(home, real_claude
     assert real_claude.run(*claude("RUN:other")).returncode == 0
     (real_claude.project / "outsider-done").touch()
     assert run.communicate(timeout=60)[0] == "done 2\n"
+
+
+def test_the_readmes_first_run_does_its_job(home, real_claude):
+    readme = (ROOT / "README.md").read_text().replace("\\\n", "")
+    command = re.search("^hydrad run .*", readme, re.MULTILINE)[0]
+    file = str(real_claude.project / "test_ported.py")
+    write = "Write", {"file_path": file, "content": "old"}
+    edit = "Edit", {"file_path": file, "old_string": "old", "new_string": "new"}
+    real_claude.api.script(main=[Step([write]), Step([edit]), Step([bash()]), Step(text="Ported.")])
+    done = real_claude.run("sh", "-c", command.replace('-p "', '-p "RUN:main '))
+    assert (done.returncode, done.stdout, real_claude.tools_run()) == (0, "Ported.\n", 1), (
+        done.stderr
+    )
+    assert (real_claude.project / "test_ported.py").read_text() == "new"
+    assert re.match(r"hydrad: port-tests: done, \$\d", done.stderr.splitlines()[-1])

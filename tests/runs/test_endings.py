@@ -52,9 +52,7 @@ def test_each_reason_to_stop_has_its_ending():
 def test_figures_read_as_a_person_would_write_them():
     run = new_run(**LIMITS)
     counters(run).update(steps=1, capability_calls=1, tokens=2000)
-    assert spent(run.record(NOW)) == (
-        "1/1 step, 1 call, 0 bytes, depth 0, $0.00/$0.125, 2,000 tokens, 15.7s/8h"
-    )
+    assert spent(run.record(NOW)) == ("$0.00/$0.125 in 15.7s/8h, 1/1 step, 1 call, 2k tokens")
 
 
 def test_a_run_stops_at_a_level_or_at_a_mode():

@@ -19,7 +19,7 @@ def run(home, *args, **options):
 def test_the_commands_status_and_streams_pass_through(home):
     done = run(home, "--timeout", "1m", "--report", "r", "sh", "-c", "cat; exit 7", input="in")
     assert (done.returncode, done.stdout) == (7, "in")
-    assert done.stderr.startswith("hydrad: the command exited with status 7; spent 0 steps")
+    assert done.stderr.endswith("/1m; the command exited with status 7\n")
     assert done.stderr.count("\n") == 1
     report = json.loads((home.path / "r").read_text())
     assert (report["type"], report["status"], report["limits"]["max_steps"]) == (

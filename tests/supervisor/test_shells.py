@@ -8,7 +8,7 @@ from tests.rig.clients import program
 from tests.rig.home import eventually, put
 
 RUN = "hydrad run --timeout 10m --"
-SUMMARY = re.compile(r"hydrad: .*; spent .*\n")
+SUMMARY = re.compile(r"hydrad: run-\w+: \w+, .*\n")
 SIGNALS = "grep -E '^Sig(Blk|Ign)' /proc/self/status"
 DESCRIPTORS = "sh -c 'ls /proc/$$/fd >> fds'; cat fds"
 ENVIRONMENT = "env | grep -Ev '^(HYDRAD_(RUN|SUPERVISED|SOCKET)|_)=' | sort"

@@ -76,7 +76,7 @@ def test_the_mode_rises_before_an_early_compaction(home):
     record = play(home, "early-compaction-threshold")[-1]["s"]
     assert pick(record, "pct", "band", "compacts_at") == (40, "normal", 392_000)
     assert record["mode"] in ("warning", "critical")
-    nearly = record | {"forecast": record["forecast"] | {"calls_left": 2}}
+    nearly = record | {"activity": "working", "forecast": record["forecast"] | {"calls_left": 2}}
     assert display.outlook(nearly).endswith(", compacts in 2 calls")
 
 

@@ -20,6 +20,7 @@ from hydrad.protocol.display import Record, printable
 from hydrad.protocol.records import BudgetRecord
 
 MOST_HINTS = 5
+MOST_SESSIONS = 10  # for each budget, of those that are `ok`
 
 _HOW_TO_SET = """\
 No budget is set. To hold every session of every agent to a limit, add this to
@@ -63,7 +64,10 @@ def budgets(client: Client, as_json: bool, session: str | None) -> None:
     if as_json:
         sys.stdout.buffer.writelines(map(encode, status["budgets"]))
     elif found := [*found, *(() if client.nats or session else _without_a_session(found))]:
-        render.print_table(found)
+        shown = render.fullest_of_each(found, MOST_SESSIONS)
+        render.print_table(sorted(shown, key=lambda budget: budget["per"] == "session"))
+        if left_out := len(found) - len(shown):
+            click.echo(f"and {left_out:,} more with less used, which --json lists")
         for hint in _hints(found):
             click.echo(printable(hint))
     elif session:

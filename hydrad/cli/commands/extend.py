@@ -1,5 +1,7 @@
 """hydrad extend"""
 
+from typing import Unpack
+
 import click
 
 from hydrad.budget.words import spent
@@ -8,6 +10,7 @@ from hydrad.cli.render.budgets import summary
 from hydrad.cli.render.events import tell
 from hydrad.cli.target import full_id, start_daemon_if_gone, steering
 from hydrad.client import Client
+from hydrad.client.amounts import LimitAmounts
 from hydrad.config.limits import as_option
 from hydrad.protocol.display import Record
 
@@ -18,7 +21,7 @@ from hydrad.protocol.display import Record
 @click.option("--session", metavar="ID", help="With a budget per session: for this session.")
 @limit_options
 def extend(
-    run: str | None, budget: str | None, session: str | None, **more: float | str | None
+    run: str | None, budget: str | None, session: str | None, **more: Unpack[LimitAmounts]
 ) -> None:
     """Add to the limits of a live run, or of a standing budget.
 

@@ -8,9 +8,9 @@ from typing import Any, Unpack
 
 import click
 
-from hydrad.budget.words import spent
 from hydrad.cli import quick_imports
 from hydrad.cli.options import DURATION, limit_options
+from hydrad.cli.render.run_words import last_line
 from hydrad.config.limits import as_option
 from hydrad.protocol import encode
 from hydrad.protocol.display import printable
@@ -118,12 +118,7 @@ def run(
 
     outcome = supervise(Plan(command, limits, stop_at, advise, name, handoffs, max_wait, resume))
     status, why, event = outcome.status, outcome.why, outcome.report
-    summary = f"{why}; spent {spent(event)}" if event and not outcome.was_done else why
-    if event and event["stopped"] == "stop_at":
-        from hydrad.cli.render.runs import how_to_resume
-
-        if by_hand := how_to_resume(event):
-            summary += f"; to resume it: {by_hand}"
+    summary = last_line(event, why) if event and not outcome.was_done else why
     if report:
         try:
             # Also when the run never began: an earlier run's report must not pass for this one's.

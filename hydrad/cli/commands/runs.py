@@ -1,8 +1,9 @@
 """hydrad runs"""
 
+import shutil
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import click
@@ -17,6 +18,7 @@ from hydrad.config.zones import display_zone
 from hydrad.errors import BadQuery, HydradError
 from hydrad.protocol import encode
 from hydrad.protocol.display import Record
+from hydrad.runs.tasks import tasks_of
 from hydrad.store import history
 from hydrad.system.times import to_text
 
@@ -50,7 +52,7 @@ def _since(ctx: click.Context, param: click.Parameter, typed: str | None) -> str
 def runs(client: Client, run: str | None, since: str, as_json: bool) -> None:
     """Show live and ended runs: how each turned out, and what it cost.
 
-    With a name or an id, show that run in full, and how to resume it. It needs no daemon.
+    With a name or an id, show that run in full, and how to carry it on. It needs no daemon.
 
     \b
     Examples:
@@ -58,15 +60,30 @@ def runs(client: Client, run: str | None, since: str, as_json: bool) -> None:
       hydrad runs port-tests
     """
     found = _of_fleet(client, since) if client.nats else _of_this_machine(since, run)
-    found.sort(key=lambda record: record["started_at"] or record.get("time", ""))
+    namesakes = found = _in_order(found)
     if run is not None:
-        found = [_one(found, run)]
+        found = [_one(namesakes, run)]
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     if as_json:
         sys.stdout.buffer.writelines(map(encode, found))
     elif run is not None:
-        click.echo(details(found[0]))
+        click.echo(details(found[0], _around(client, found[0], namesakes), width))
     else:
-        click.echo(table(found) if found else "No runs.")
+        click.echo(table(found, width) if found else "No runs.")
+
+
+def _in_order(found: Iterable[Record]) -> list[Record]:
+    return sorted(found, key=lambda record: record["started_at"] or record.get("time", ""))
+
+
+def _around(client: Client, run: Record, known: Sequence[Record]) -> list[Record]:
+    """Return the runs since a run's first attempt, among which are all that are inside it."""
+    if client.nats:
+        return list(known)
+    if run.get("resumes"):
+        known = _of_this_machine("", run["name"])
+    first = next((x.attempts[0] for x in tasks_of(known) if run in x.attempts), run)
+    return _in_order(_of_this_machine(first["started_at"] or "", None))
 
 
 def _of_this_machine(after: str, run: str | None) -> list[Record]:

@@ -5,13 +5,12 @@ import time
 
 import click
 
-from hydrad.budget.words import spent
 from hydrad.cli.options import json_option, session_option
+from hydrad.cli.render.run_words import run_name, state_line
 from hydrad.cli.target import full_id, source_option
 from hydrad.client import Client
 from hydrad.errors import HydradError
 from hydrad.protocol import display, encode
-from hydrad.runs.endings import why_over
 
 
 @click.command()
@@ -20,8 +19,6 @@ from hydrad.runs.endings import why_over
 @source_option
 def status(client: Client, as_json: bool, session: str | None) -> None:
     """Show every live session, the most urgent first.
-
-    A `~` marks an estimate, and a `?` an assumed window.
 
     \b
     Example:
@@ -40,19 +37,22 @@ def status(client: Client, as_json: bool, session: str | None) -> None:
         print_sessions(reply["sessions"])
     else:
         click.echo("No live sessions. `hydrad runs` shows how runs have ended.")
+    if reply["runs"]:
+        click.echo()
     for run in reply["runs"]:
-        over = why_over(run)
-        name = (run["name"] or run["run"]) + (f" on {run['host']}" if "host" in run else "")
-        notes = (f"; {over}" if over else "") + ("; host lost" if run.get("lost") else "")
-        click.echo(display.printable(f"{name}: {spent(run)}{notes}"))
+        name = run_name(run) + (f" on {run['host']}" if "host" in run else "")
+        lost = "; host lost" if run.get("lost") else ""
+        click.echo(display.printable(f"run {name}: {state_line(run, time.time())}{lost}"))
     if budgets := reply.get("budgets"):
         from hydrad.cli.render import budgets as render
 
         click.echo()
         render.print_table(render.with_folders(render.fullest_of_each(budgets), reply["sessions"]))
-    for quota in reply.get("quota", ()):  # an earlier release's daemon has none
+    if quotas := reply.get("quota", []):  # an earlier release's daemon has none
+        click.echo()
+    for quota in sorted(quotas, key=lambda quota: -quota["used_pct"]):
         where = f" on {display.printable(quota['host'])}" if "host" in quota else ""
-        click.echo(f"quota{where}: {display.quota(quota, reply['quota'], time.time())}")
+        click.echo(f"quota{where}: {display.quota(quota, quotas, time.time())}")
     if hosts := reply.get("hosts"):
         click.echo(f"{len(hosts)} host(s), {sum(host['lost'] for host in hosts)} lost.")
     for problem in reply["health"]["problems"]:

@@ -90,9 +90,16 @@ def _session_at(
     for record in _records(client, session, timeout):
         is_reached = record.get("mode") in enough
         if is_reached or record.get("activity") in activities:
-            state, level = record["mode" if is_reached else "activity"], display.level(record)
-            return record, f"{record['session']}{_where(record)} is {state} at {level}"
+            return record, _describe(record, record["mode" if is_reached else "activity"])
     return None
+
+
+def _describe(session: Record, state: str) -> str:
+    """Describe a session. Its full id comes first, for a script to cut out."""
+    name = session.get("run_name") or display.project(session)
+    notes = ", ".join(filter(None, (name, display.mode(state) if state == "compact" else "")))
+    words = f"{session['session']}{_where(session)} is {state} at {display.level(session)}"
+    return f"{words} ({notes})" if notes else words
 
 
 def _limit_at(

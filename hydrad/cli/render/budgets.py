@@ -4,12 +4,14 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 import click
 
 from hydrad.budget.gauges import Gauge, gauges, urgency
 from hydrad.cli.render.grid import Cell, Column, Concession, Grid
+from hydrad.cli.render.names import folder_names
 from hydrad.cli.render.tables import short_hosts
 from hydrad.protocol import display
 from hydrad.protocol.display import BUDGET_COLOURS, Record, printable
@@ -56,20 +58,22 @@ def scope(budget: Record) -> str:
     return printable(", ".join(filter(None, (period, folder, budget.get("agent")))))
 
 
-def with_folders(budgets: Iterable[Record], sessions: Iterable[Record]) -> list[Record]:
-    """Give each session's budget the `cwd` of that session, by which a person knows it."""
-    folders = {(x.get("host"), x["session"]): x["cwd"] for x in sessions}
-    return [{**x, "cwd": folders.get((x.get("host"), x["session"]))} for x in budgets]
+def with_folders(budgets: Iterable[Record], sessions: Collection[Record]) -> list[Record]:
+    """Give each session's budget the name of that session's `folder`, which a person knows."""
+    names = folder_names(sessions)
+    folders = {(x.get("host"), x["session"]): names[x["cwd"]] for x in sessions}
+    return [{**x, "folder": folders.get((x.get("host"), x["session"]))} for x in budgets]
 
 
-def fullest_of_each(budgets: Sequence[Record]) -> list[Record]:
-    """Return those that are not `ok`, and of each other budget only its fullest session."""
-    seen, kept = set(), []
+def fullest_of_each(budgets: Sequence[Record], most: int = 1) -> list[Record]:
+    """Return those that are not `ok`, and of each budget per session its `most` fullest."""
+    seen: Counter[tuple[str | None, str]] = Counter()
+    kept = []
     for budget in most_urgent_first(budgets):
         name = budget.get("host"), budget["name"]
-        if budget["state"] != "ok" or name not in seen:
+        if budget["state"] != "ok" or seen[name] < most:
             kept.append(budget)
-        seen.add(name)
+        seen[name] += 1
     return kept
 
 
@@ -79,7 +83,7 @@ def _once(cell: Cell) -> Cell:
 
 
 def _scope_and_folder(row: Record) -> str:
-    return f"{scope(row)} {display.project(row) if row.get('cwd') else ''}".rstrip()
+    return f"{scope(row)} {row.get('folder') or ''}".rstrip()
 
 
 def _bar(width: int) -> Cell:

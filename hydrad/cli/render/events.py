@@ -5,24 +5,22 @@ from datetime import datetime
 import click
 
 from hydrad.budget.gauges import gauges
-from hydrad.budget.words import spent
+from hydrad.cli.render.run_words import ending_line, run_name, state_line
 from hydrad.config.zones import display_zone
+from hydrad.protocol import display
 from hydrad.protocol.display import (
     ACTIVITY_COLOURS,
     BUDGET_COLOURS,
     MODE_COLOURS,
     Record,
-    bar,
-    level,
-    outlook,
     printable,
-    quota,
-    short_id,
-    tokens,
 )
 from hydrad.protocol.events import HOST_TYPES, SHAPES
-from hydrad.runs.endings import why_over
 from hydrad.system.times import to_seconds
+
+NAME_WIDTH = 24  # shorter names are padded to this, so that the columns mostly line up
+
+_REASONS = {"compaction": " (compacted)", "window": " (another window)"}  # the level shows the rest
 
 
 def tell(news: str) -> None:
@@ -43,8 +41,10 @@ def event_line(event: Record, with_outlook: bool = True) -> str:
     when = click.style(_clock(event["time"]), dim=True)
     host = f"{printable(event['host'])}  " if "host" in event else ""
     late = click.style("  (late)", dim=True) if event.get("late") else ""
-    ahead = with_outlook and event["type"] == "mode"
-    details = click.style(f"  {outlook(event)}", dim=True) if ahead else ""
+    details = ""
+    is_mode = with_outlook and event["type"] == "mode"
+    if is_mode and (outlook := display.outlook(event, to_seconds(event["time"]))):
+        details = click.style(f"  {outlook}", dim=True)
     return f"{when}  {host}{_news(event)}{details}{late}"
 
 
@@ -68,39 +68,56 @@ def _news(event: Record) -> str:
     if kind == "budget":
         return _budget_news(event)
     if kind == "quota":
-        return f"quota  {quota(event, (), to_seconds(event['time']) or 0)}  {_change(event)}"
-    if "session" not in event:
-        what = kind.replace("_", " ")
-        what += f", {event['outcome']}" if event.get("outcome") else ""
-        why = event.get("why") or why_over(event)
-        figures = f"{why}; {spent(event)}" if why else spent(event)
-        return printable(f"{event.get('name') or event['run']}  {what}: {figures}")
-    if kind == "mode":
-        to = click.style(event["to"], fg=MODE_COLOURS[event["to"]], bold=True)
-        what = f"{event['from'] or 'new'} → {to} ({printable(event['reason'])})"
-    elif kind == "activity":
-        to = click.style(printable(event["to"]), fg=ACTIVITY_COLOURS.get(event["to"]), bold=True)
-        until = (
-            f" until {_clock(event['resets_at'], '%b %d %H:%M')}" if event.get("resets_at") else ""
+        return (
+            f"quota  {display.quota(event, (), to_seconds(event['time']) or 0)}  {_change(event)}"
         )
-        what = f"{printable(event['from'] or 'new')} → {to}{until}"
-    elif kind == "compacted":
-        what = f"compacted from {tokens(event['before'])}"
-    else:
-        what = f"ended ({printable(event['reason'])})" if kind == "ended" else event["mode"]
-    name = short_id(event["session"])
-    return f"{name}  {bar(event['pct'])} {level(event):>5}  {what}"
+    if "session" not in event:
+        return printable(f"{run_name(event):{NAME_WIDTH}}  {_run_news(event)}")
+    context = f"{display.bar(event['pct'], 5)} {display.level(event):>5}"
+    return f"{display.title(event):{NAME_WIDTH}}  {context}  {_session_news(event)}"
+
+
+def _run_news(event: Record) -> str:
+    kind, now = event["type"], to_seconds(event["time"]) or 0
+    if kind == "run_ended":
+        return f"run ended: {ending_line(event)}"
+    if kind == "run_started" and all(x is None for x in event["limits"].values()):
+        return "run started"
+    if kind == "run_paused":
+        return f"run {state_line(event, now)}"
+    return f"{kind.replace('_', ' ')}: {state_line(event, now)}"
+
+
+def _session_news(event: Record) -> str:
+    kind = event["type"]
+    if kind == "mode":
+        to = click.style(display.mode(event["to"]), fg=MODE_COLOURS[event["to"]], bold=True)
+        before = display.mode(event["from"] or "new")
+        return f"{before} → {to}{_REASONS.get(event['reason'], '')}"
+    if kind == "activity":
+        to = click.style(printable(event["to"]), fg=ACTIVITY_COLOURS.get(event["to"]), bold=True)
+        if event.get("resets_at"):
+            to += f" until {_clock(event['resets_at'], '%b %d %H:%M')}"
+        elif event["to"] == "failed" and event.get("error"):
+            to += f" ({display.cause(event['error'])})"
+        return f"{printable(event['from'] or 'new')} → {to}"
+    if kind == "compacted":
+        return f"compacted from {display.tokens(event['before'])}"
+    if kind == "ended":
+        cost = display.cost(event.get("spend"))
+        return f"ended ({printable(event['reason'])})" + f", {cost}" * bool(cost)
+    return display.mode(event["mode"])
 
 
 def _budget_news(event: Record) -> str:
     """Describe a change of a standing budget, or of a run's own limits."""
     if "run" in event:
-        name = event["name"] or event["run"]
+        name = run_name(event)
     else:
         name = f"budget {event['name']}"
-        name += f" of {short_id(event['session'])}" if event["session"] else ""
+        name += f" of {display.short_id(event['session'])}" if event["session"] else ""
     figures = next((gauge.words for gauge in gauges(event)), "")
-    return printable(f"{name}  {figures}  ") + _change(event)
+    return printable(f"{name:{NAME_WIDTH}}  {figures}  ") + _change(event)
 
 
 def _change(event: Record) -> str:

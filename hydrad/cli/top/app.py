@@ -15,7 +15,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
-from hydrad.cli.top import days, panes, steering
+from hydrad.cli.top import days, panes, spending, steering
 from hydrad.cli.top.rows import Row, matching, rows_of
 from hydrad.cli.top.widgets import Listing, Question, as_text
 from hydrad.client import Client
@@ -34,7 +34,6 @@ SPEND_SHARE = 0.02  # of the time, at most, goes to asking for the days' spend
 SESSIONS_A_SECOND = 10_000  # to be put in order; a poll costs ten times as much
 
 _KEYS = "q quit  enter details  B budgets  d days  / filter  s stop  e extend"
-_MARKS = "  ~ estimate  ? assumed"  # shown where there is room
 
 T = TypeVar("T")
 
@@ -82,7 +81,7 @@ class Top(App[HydradError | None]):
         self._header, self._pane, self._listing = Static(id="header"), Static(), Listing()
         self._filter = Input(placeholder="filter", id="filter", compact=True)
         self._shown: Literal["events", "details", "days", "budgets"] = "events"  # below the rows
-        self._keys = Static(id="keys")
+        self._keys = Static(_KEYS, id="keys")
         self._has_news = False
         self._drawn_at, self._needy = 0.0, 0
 
@@ -173,7 +172,8 @@ class Top(App[HydradError | None]):
 
     def _put_in_order(self) -> None:
         board, search = self._board, self._filter.value
-        rows = rows_of(board.sessions, board.runs, board.budgets.values())
+        paces = spending.hourly(board.spend_lately, board.sessions, time.time())
+        rows = rows_of(board.sessions, board.runs, board.budgets.values(), paces)
         self._needy = sum(row.needs_a_person for row in rows if not row.is_indented)
         if_empty = "Nothing matches." if search else "No live sessions."
         self._listing.show(matching(rows, search), if_empty)
@@ -191,7 +191,6 @@ class Top(App[HydradError | None]):
         else:
             lines = panes.recent(board, width, height // 4) if height >= 12 else []
         self._header.update(as_text(panes.header(board, self._needy, width)))
-        self._keys.update(_KEYS + _MARKS if len(_KEYS + _MARKS) <= width else _KEYS)
         self._pane.update(as_text(lines))
         self._pane.display = bool(lines)
         self._listing.redraw(is_stale=not (board.connected and board.answering))
@@ -218,11 +217,14 @@ def _polls(client: Client, board: Board) -> Iterator[Message]:
 
 
 def _spend_polls(client: Client) -> Iterator[Message]:
-    """Yield the last 30 days' spend again and again. It is None while it cannot be had."""
+    """Yield the spend of the last days and minutes again and again; None while it cannot be had."""
     pace = Pace(FLEET_POLL_EVERY if client.nats else POLL_EVERY, SPEND_SHARE)
     while True:
-        report = None
+        by_day = lately = None
         with pace.working(), suppress(HydradError):
-            report = client.spend()
-        yield {"type": "spend", "report": report}
+            by_day = client.spend()
+            lately = client.spend(
+                by="host,session" if client.nats else "session", since=spending.LATELY
+            )
+        yield {"type": "spend", "days": by_day, "lately": lately}
         time.sleep(pace.pause)

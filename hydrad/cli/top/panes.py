@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import click
 
 from hydrad.budget.gauges import gauges, in_short, quota_state
-from hydrad.budget.words import spent
 from hydrad.cli.render import budgets as render
 from hydrad.cli.render.events import event_line
+from hydrad.cli.render.run_words import state_line
 from hydrad.cli.top import days
 from hydrad.cli.top.rows import Row, lay_out, name_of
 from hydrad.ops.board import Board
@@ -17,6 +17,7 @@ from hydrad.protocol import display
 from hydrad.protocol.display import BUDGET_COLOURS, MODE_COLOURS, Record, printable
 
 CHART_HEIGHT = 4
+MOST_QUOTAS = 12  # more than two lines can hold
 
 
 def header(board: Board, needy: int, width: int) -> list[str]:
@@ -29,13 +30,10 @@ def header(board: Board, needy: int, width: int) -> list[str]:
     parts += [_count(len(board.runs), "run")] if board.runs else []
     for mode in "lost", *reversed(MODE_COLOURS):
         if modes[mode]:
-            parts.append(click.style(f"{modes[mode]} {mode}", fg=MODE_COLOURS.get(mode)))
-    fullest_first = sorted(board.quota, key=lambda quota: -quota["used_pct"])
-    quotas = (
-        [_fitted(["quota", *(_quota(x, board.quota) for x in fullest_first)], width)]
-        if board.quota
-        else []
-    )
+            parts.append(
+                click.style(f"{modes[mode]} {display.mode(mode)}", fg=MODE_COLOURS.get(mode))
+            )
+    quotas = _quota_lines(board.quota, width)
     return [_fitted(parts, width), *_budgets_line(board, width), *quotas, *_warnings(board)[:2]]
 
 
@@ -59,10 +57,11 @@ def details(row: Row, width: int, height: int) -> list[str]:
         size = "" if None in sizes else " of ".join(map(display.tokens, sizes))
         about = session["agent"], display.model(session), session["cwd"]
         facts += [session["session"], "  ".join(filter(None, about))]
-        facts += [", ".join(filter(None, (size, display.outlook(session))))]
+        outlook = display.outlook(session, time.time())
+        facts += [", ".join(filter(None, (size, display.mode(session["mode"]), outlook)))]
     lines = [click.style(name_of(row), bold=True)]
     lines += _beside(_chart(session, width // 3), facts) if session else []
-    lines += [printable(f"{row.run['run']}: {spent(row.run)}")] if row.run else []
+    lines += [printable(f"{row.run['run']}: {state_line(row.run, time.time())}")] if row.run else []
     lines += map(render.summary, row.budgets)
     if (room := height - len(lines) - 1) > 0 and row.subagents:
         lines += lay_out([Row(x, None, (), True) for x in row.subagents[:room]], width)
@@ -96,14 +95,33 @@ def _budgets_line(board: Board, width: int) -> list[str]:
         words = in_short(budget)
         if budget is found[0] and (gauge := next(iter(gauges(budget)), None)):
             words += f" {display.bar(min(gauge.pct, 100))} {gauge.words}"
+            words += ", some prices guessed" if budget["counters"].get("unpriced") else ""
         words += f" on {printable(budget['host'])}" if "host" in budget else ""
         parts.append(click.style(words, fg=BUDGET_COLOURS.get(budget["state"])))
     return [_fitted(["budget", *parts], width)] if parts else []
 
 
-def _quota(record: Record, others: list[Record]) -> str:
-    words = display.quota(record, others, time.time())
-    return click.style(words, fg="yellow") if quota_state(record) != "ok" else words
+def _quota_lines(quotas: Sequence[Record], width: int) -> list[str]:
+    """Return a line or two of quotas, the fullest first. For room, the rest lose their times."""
+    quotas, now = sorted(quotas, key=lambda quota: -quota["used_pct"]), time.time()
+    parts = [(x, display.quota(x, quotas, now)) for x in quotas[:MOST_QUOTAS]]
+    lines: list[list[str]] = []
+    for with_times in range(len(parts), 0, -1):
+        lines = [[]]
+        for place, (quota, words) in enumerate(parts):
+            if place >= with_times:
+                words = words.partition("%, ")[0].removesuffix("%") + "%"
+            if lines[-1] and len(click.unstyle("  ".join(["quota", *lines[-1], words]))) > width:
+                lines.append([])
+            lines[-1].append(
+                click.style(words, fg=None if quota_state(quota) == "ok" else "yellow")
+            )
+        if len(lines) <= 2:
+            break
+    lines = lines[:2]
+    if left_out := len(quotas) - sum(map(len, lines)):
+        lines[-1][-1] = f"and {left_out + 1} more"
+    return ["  ".join([label, *x]) for label, x in zip(("quota", "     "), lines, strict=False)]
 
 
 def _warnings(board: Board) -> list[str]:

@@ -1,5 +1,6 @@
 """Who needs a person, and so the rows of `top` and their order."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,12 +10,15 @@ from hydrad.budget.limits import BY_NAME, Limit
 from hydrad.budget.words import running_out
 from hydrad.cli.render import tables
 from hydrad.cli.render.grid import Cell, Column, Concession, Grid
+from hydrad.cli.render.names import session_names
+from hydrad.cli.top.spending import FAST
 from hydrad.ops.board import URGENCY, Key, key
 from hydrad.protocol import display
-from hydrad.protocol.display import BUDGET_COLOURS, Record
+from hydrad.protocol.display import ACTIVITY_COLOURS, BUDGET_COLOURS, Record
 from hydrad.protocol.records import DEEPEST, NEEDS_A_PERSON
 
 NEARLY_SPENT = 0.9
+WORTH_SHOWING = 0.1  # of a standing budget, which would otherwise stand in every row
 _NEARLY_FULL = URGENCY["critical"]
 _SEARCHED = "run_name", "cwd", "session", "agent", "model", "activity", "mode", "host"
 
@@ -27,6 +31,8 @@ class Row(NamedTuple):
     subagents: Sequence[Record] = ()
     is_indented: bool = False
     budgets: Sequence[Record] = ()  # those that are per session
+    name: str = ""  # of a main session; no other row has the same
+    pace: float = 0.0  # dollars an hour, with its subagents; 0 while they are all idle
 
     @property
     def id(self) -> Key:
@@ -34,6 +40,8 @@ class Row(NamedTuple):
 
     @property
     def needs_a_person(self) -> bool:
+        if display.is_paused(self.run):  # it goes on by itself
+            return False
         agents = filter(None, (self.session, *self.subagents))
         if any(budget["state"] == "spent" for budget in self.budgets):
             return True
@@ -41,9 +49,12 @@ class Row(NamedTuple):
 
 
 def rows_of(
-    sessions: Mapping[Key, Record], runs: Mapping[Key, Record], budgets: Iterable[Record] = ()
+    sessions: Mapping[Key, Record],
+    runs: Mapping[Key, Record],
+    budgets: Iterable[Record] = (),
+    paces: Mapping[Key, float] | None = None,
 ) -> list[Row]:
-    """Those that need a person first, and then the fullest."""
+    """Return the rows: those that need a person, those that spend fast, and then the fullest."""
     own_budgets: dict[Key, list[Record]] = defaultdict(list)
     for budget in budgets:
         own_budgets[key(budget, "session")].append(budget)
@@ -55,11 +66,12 @@ def rows_of(
         (mains if main is record else subagents[key(main, "session")]).append(record)
         if record["run"]:
             idle_runs.pop(key(record, "run"), None)
-    rows = [
-        Row(main, runs.get(key(main, "run")), subagents.get(id, ()), False, own_budgets.get(id, ()))
-        for main in mains
-        for id in [key(main, "session")]
-    ]
+    rows = []
+    for main, name in zip(mains, session_names(mains), strict=True):
+        id = key(main, "session")
+        below, run = subagents.get(id, ()), runs.get(key(main, "run"))
+        pace = _pace((main, *below), paces) if paces else 0.0
+        rows.append(Row(main, run, below, False, own_budgets.get(id, ()), name, pace))
     rows += (Row(None, run) for run in idle_runs.values())
     ordered: list[Row] = []
     for row in sorted(rows, key=_rank):
@@ -89,7 +101,7 @@ def name_of(row: Row) -> str:
     short = display.short_id(session["session"])
     if row.is_indented:
         return f"└ {short.rpartition('/')[2]}"
-    return display.printable(session.get("run_name") or "") or display.project(session) or short
+    return row.name or short
 
 
 def lay_out(rows: Sequence[Row], width: int) -> list[str]:
@@ -118,11 +130,18 @@ def _is_in_trouble(record: Record) -> bool:
     return _is_stuck(record) or URGENCY[record["mode"]] >= _NEARLY_FULL
 
 
-def _rank(row: Row) -> tuple[bool, int, int, str]:
+def _pace(family: Sequence[Record], paces: Mapping[Key, float]) -> float:
+    if not any(map(display.is_busy, family)):
+        return 0.0
+    return sum(paces.get(key(session, "session"), 0) for session in family)
+
+
+def _rank(row: Row) -> tuple[bool, bool, int, int, str]:
     session, urgency = row.session, -1
     if session:
         urgency = max([URGENCY[x["mode"]] for x in (session, *row.subagents)])
-    return not row.needs_a_person, -urgency, -session["pct"] if session else 0, row.id[1] or ""
+    pct = session["pct"] if session else 0
+    return not row.needs_a_person, row.pace < FAST, -urgency, -pct, row.id[1] or ""
 
 
 def _text(row: Row) -> str:
@@ -142,6 +161,24 @@ def _cost(record: Record) -> str:
     return display.cost(*(x.get("spend") for x in (row.session, *row.subagents)))
 
 
+def _pace_cell(record: Record) -> str:
+    pace = record["row"].pace
+    return f"${pace:,.0f}/h" if pace >= 0.5 else ""
+
+
+def _activity(record: Record) -> str:
+    row: Row = record["row"]
+    if row.run and display.is_paused(row.run):
+        return f"paused, {display.pause_left(row.run, time.time())}"
+    return tables.COLUMNS["ACTIVITY"].cell(record)
+
+
+def _activity_colour(record: Record) -> str | None:
+    return (
+        "blue" if display.is_paused(record["row"].run) else ACTIVITY_COLOURS.get(record["activity"])
+    )
+
+
 def _standing_budget(row: Row) -> Record | None:
     """Return the session's nearest budget, unless a limit of its run is nearer."""
     budget = max(row.budgets, key=urgency, default=None)
@@ -154,8 +191,10 @@ def _standing_budget(row: Row) -> Record | None:
 
 def _budget(record: Record) -> str:
     row: Row = record["row"]
+    if row.run and display.is_paused(row.run):
+        return display.cause(row.run.get("paused_for"))
     if budget := _standing_budget(row):
-        return in_short(budget)
+        return in_short(budget) if urgency(budget) >= (0, WORTH_SHOWING) else ""
     if (run := row.run) is None or row.is_indented:
         return ""
     if run["exceeded"] == "budget":
@@ -169,6 +208,8 @@ def _budget(record: Record) -> str:
 
 def _budget_colour(record: Record) -> str | None:
     row: Row = record["row"]
+    if display.is_paused(row.run):
+        return "blue"
     if budget := _standing_budget(row):
         return None if budget["state"] == "ok" else BUDGET_COLOURS.get(budget["state"])
     return "red" if row.run and is_nearly_spent(row.run) else None
@@ -187,21 +228,26 @@ _COLUMNS = dict(
     [
         ("HOST", tables.COLUMNS["HOST"]),
         ("NAME", Column(_name, "name", least=16)),
-        *map(_shared, ("ACTIVITY", "CONTEXT", "MODE")),
+        ("ACTIVITY", Column(_activity, colour=_activity_colour)),
+        *map(_shared, ("CONTEXT", "MODE")),
         ("COST", Column(_cost, "figure")),
+        ("PACE", Column(_pace_cell, "figure", lambda r: "red" if r["row"].pace >= FAST else None)),
         ("BUDGET", Column(_budget, "name", _budget_colour, least=16)),
-        *map(_shared, ("RISK", "80% IN", "MODEL", "HISTORY", "SESSION")),
+        *map(_shared, ("80% IN", "AGENT", "MODEL", "HISTORY", "SESSION")),
     ]
 )
 _CONCESSIONS: list[Concession] = [
     32,
     ("80% IN", _of_session(tables.left_in_short)),
     ("CONTEXT", _of_session(tables.context(5))),
-    *((title, None) for title in ("SESSION", "HISTORY", "MODEL", "80% IN", "RISK")),
+    *((title, None) for title in ("SESSION", "HISTORY", "MODEL")),
     24,
+    ("MODE", _of_session(tables.mode_if_pressing)),
+    *((title, None) for title in ("AGENT", "80% IN")),
     "gap",
     ("MODE", lambda record: "lost" if record.get("lost") else ""),
-    *range(23, 7, -1),
-    ("ACTIVITY", _of_session(tables.activity_in_short)),
-    *((title, None) for title in ("COST", "BUDGET")),
+    *range(23, 15, -1),
+    ("ACTIVITY", lambda record: _activity(record).split(" ")[0].rstrip(",")),
+    *range(15, 7, -1),
+    *((title, None) for title in ("PACE", "COST", "BUDGET")),
 ]

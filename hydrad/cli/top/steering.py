@@ -10,10 +10,10 @@ from hydrad.budget.words import spent
 from hydrad.cli.commands.extend import extend, extended
 from hydrad.cli.commands.stop import stop_turn
 from hydrad.cli.render.budgets import summary
-from hydrad.cli.top.rows import Row, name_of, nearest_limit
+from hydrad.cli.top.rows import Row, nearest_limit
 from hydrad.client import Client
 from hydrad.errors import HydradError
-from hydrad.protocol.display import Record, printable, short_id
+from hydrad.protocol.display import Record, printable, short_id, title
 
 _CONFIRM = "Enter confirms, and Esc does not."
 
@@ -35,7 +35,7 @@ def to_stop(client: Client, row: Row | None) -> Offer:
     if not (row and row.session):
         raise HydradError("There is no session to stop.")
     session = row.session["parent"] or row.session["session"]
-    name = short_id(session) if row.is_indented else f"{name_of(row)} ({short_id(session)})"
+    name = short_id(session) if row.is_indented else title(row.session)
     question = f"End the turn of {name}? It can go on later.  y / n"
     return Offer(question, None, lambda answer: stop_turn(client, session))
 

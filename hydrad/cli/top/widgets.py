@@ -14,6 +14,7 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Label
 
+from hydrad.cli.render.tables import legend
 from hydrad.cli.top.rows import Row, lay_out
 from hydrad.ops.board import Key
 
@@ -93,8 +94,8 @@ class Listing(Widget, can_focus=True):
         if self.is_stale:
             lines = [click.style(click.unstyle(line), dim=True) for line in lines]
         lines = [f"{'▶' if n == self._cursor else ' '} {x}" for n, x in enumerate(lines, first)]
-        place = click.style(f"  {first + 1:,}-{first + room:,} of {total:,}", dim=True)
-        return as_text([f"  {heading}", *lines, *[place] * (total > room)])
+        place = f"  {first + 1:,}-{first + room:,} of {total:,}" if total > room else ""
+        return as_text([f"  {heading}", *lines, click.style(f"{place}  {legend(lines)}", dim=True)])
 
     @property
     def _room(self) -> int:

@@ -27,7 +27,7 @@ class StatusLine:
     ) -> str:
         if not caught_up:
             pct = percentage(seen.used, tracked.session.window)
-            return f"{pct}% {mode_for(pct)}" if seen.used else "context unknown"
+            return f"{pct}% {display.mode(str(mode_for(pct)))}" if seen.used else "context unknown"
         if self._take_total(tracked, seen, sent_at, clock.now()):
             await self._follower.catch_up(tracked, SETTLING_TIME)
         spends = self._spends_of_family(tracked.session)
@@ -38,10 +38,9 @@ class StatusLine:
         record = tracked.session.record()
         # The user can see the other activities in the client itself.
         stuck = record["activity"] if record["activity"] in ("stalled", "looping") else None
-        level = f"{display.level(record)} {record['mode']}"
-        return " · ".join(
-            filter(None, (level, display.outlook(record), display.cost(*spends), *limits, stuck))
-        )
+        level = f"{display.level(record)} {display.mode(record['mode'])}"
+        outlook = display.outlook(record)  # with no time, as the client seldom redraws the line
+        return " · ".join(filter(None, (level, outlook, display.cost(*spends), *limits, stuck)))
 
     def _nearest_budget(self, tracked: Tracked) -> str:
         if not self._engine.budgets:
