@@ -3,29 +3,17 @@
 import itertools
 import json
 import shlex
-import signal
 import time
-from contextlib import suppress
 from typing import get_args
-
-import psutil
 
 from hydrad.protocol.records import OutcomeName
 from tests.rig.api import Step
 from tests.rig.clients import bash, claude
 from tests.rig.home import eventually
+from tests.rig.power import cut_power
 
 HANGS = [Step([bash("sleep 600")])]
 UNPERMITTED = "--model", "claude-sonnet-4-6", "--permission-mode", "default"
-
-
-def cut_power(top):
-    """End a tree of processes so that none of them can react."""
-    tree = [top, *top.children(recursive=True)]
-    for number in signal.SIGSTOP, signal.SIGKILL:
-        for process in tree:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(number)
 
 
 def test_every_outcome_is_read_back_with_no_daemon(home, real_claude):
@@ -53,7 +41,7 @@ def test_every_outcome_is_read_back_with_no_daemon(home, real_claude):
     flags = "--name", "interrupted", "--max-calls", 500
     cut_off = real_claude.spawn("hydrad", "run", *flags, *claude("RUN:interrupted"))
     eventually(lambda: real_claude.api.prompts("interrupted"), timeout=60)
-    cut_power(psutil.Process(cut_off.pid))
+    cut_power(cut_off.pid)
     cut_off.communicate(timeout=30)
 
     real_claude.api.script(stopped=[Step([bash(f"sleep 0.2 # {n}")]) for n in range(999)])

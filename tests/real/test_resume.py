@@ -1,0 +1,124 @@
+"""`--resume`, with the real Claude Code. test_waiting.py has it on every client."""
+
+import json
+import shlex
+import uuid
+
+import pytest
+
+from hydrad.supervisor.attempts import GO_ON
+from tests.rig.api import Step
+from tests.rig.clients import MARK, bash, claude
+from tests.rig.home import eventually, put
+from tests.rig.power import cut_power
+
+
+def steps(count):
+    return [*(Step([bash(f"{MARK} # {n}")]) for n in range(count)), Step(text="finished")]
+
+
+def run(client, *flags, command=None, name="task"):
+    report = client.home.path / "report"
+    ours = "--name", name, "--report", report, *flags
+    done = client.run("hydrad", "run", *ours, "--", *(command or claude()))
+    print(done.stderr)
+    return done, json.loads(report.read_text())
+
+
+def served(client):
+    return sum(client.api.served("step").values())
+
+
+def test_a_spent_run_goes_on_in_its_session_under_the_new_limit_and_then_is_done(real_claude):
+    api, command = real_claude.api, claude("RUN:main", "--session-id", str(uuid.uuid4()))
+    api.script(main=steps(4))
+    done, first = run(real_claude, "--resume", "--max-tokens", 30_000, command=command)
+    assert (done.returncode, first["resumes"], len(api.prompts("main"))) == (123, None, 2)
+
+    done, _ = run(real_claude, "--resume", "--max-tokens", 35_000, command=command)
+    assert (done.returncode, len(api.prompts("main"))) == (123, 2)
+
+    done, last = run(real_claude, "--resume", "--max-tokens", "1M", command=command)
+    assert (done.returncode, done.stdout, last["outcome"]) == (0, "finished\n", "done")
+    assert (last["sessions"], last["counters"]["tokens"]) == (
+        first["sessions"],
+        served(real_claude),
+    )
+    assert GO_ON in api.prompts("main")[2]
+
+    done, again = run(real_claude, "--resume", command=command)
+    assert (done.returncode, done.stdout, again["run"]) == (0, "", last["run"])
+    assert "nothing to resume" in done.stderr
+    assert len(real_claude.home.events("run_started")) == 3
+    eventually(lambda: not real_claude.left_running(), timeout=30)
+
+
+def test_after_a_power_cut_nothing_is_done_or_charged_twice(home, real_claude):
+    api = real_claude.api
+    api.script(main=[Step([bash()]), Step([bash("touch began; sleep 600")]), *steps(1)])
+    flags = "--name", "task", "--resume", "--max-cost", 5
+    cut_off = real_claude.spawn("hydrad", "run", *flags, *claude())
+    eventually((real_claude.project / "began").exists, timeout=60)
+
+    refused, _ = run(real_claude, "--resume")
+    assert (refused.returncode, "task is still going" in refused.stderr) == (125, True)
+
+    cut_power(cut_off.pid)
+    done, report = run(real_claude, "--resume", "--max-cost", 5)
+    assert (done.returncode, done.stdout, real_claude.tools_run()) == (0, "finished\n", 2)
+    assert (len(report["sessions"]), report["counters"]["tokens"]) == (1, served(real_claude))
+    [interrupted, _] = home.events("run_ended")
+    assert (interrupted["outcome"], interrupted["run"]) == ("interrupted", report["resumes"])
+
+
+def test_a_session_that_is_gone_starts_afresh_and_another_agent_is_refused(home, real_claude):
+    real_claude.api.script(main=steps(3))
+    _, first = run(real_claude, "--max-tokens", 30_000)
+    real_claude.add("codex")
+    for command in ["codex", "exec", "RUN:main"], ["sh", "-c", "true"]:
+        done, _ = run(real_claude, "--resume", command=command)
+        assert (done.returncode, "task ran claude" in done.stderr) == (125, True)
+    for transcript in home.projects.glob("*/*.jsonl"):
+        transcript.unlink()
+    done, last = run(real_claude, "--resume")
+    assert (done.returncode, "is gone, so the task starts afresh" in done.stderr) == (0, True)
+    assert (last["resumes"], last["counters"]["tokens"]) == (first["run"], served(real_claude))
+
+
+def test_a_script_is_run_again_and_only_its_unfinished_runs_go_on(home, real_claude):
+    real_claude.api.script(a=steps(1), b=[Step([bash()]), *[Step(status=400)] * 9], c=steps(1))
+    line = "hydrad run --name {0} -- " + shlex.join(claude("RUN:{0}"))
+    script = put(real_claude.project / "night.sh", "\n".join([*map(line.format, "abc"), "exit 0"]))
+    flags, command = ("--resume", "--max-cost", 5), ["sh", script]
+
+    assert run(real_claude, *flags, command=command, name="night")[0].returncode == 0
+    real_claude.api.script(b=steps(1))
+    done, night = run(real_claude, *flags, command=command, name="night")
+    assert (done.returncode, done.stdout, night["skipped"]) == (0, "finished\n", 2)
+    assert (real_claude.tools_run(), night["counters"]["tokens"]) == (4, served(real_claude))
+    assert "nothing to resume" in run(real_claude, *flags, command=command, name="night")[0].stderr
+    ended = [(event["name"], event["outcome"]) for event in home.events("run_ended")]
+    assert ended[1::3] == [("b", "failed"), ("b", "done")]
+
+
+def test_a_script_does_not_take_an_earlier_nights_work_for_its_own(home):
+    task = "hydrad run --name task -- sh -c 'echo x >> marks'"
+    night = "hydrad", "run", "--name", "night"
+    assert home.run(*night, "sh", "-c", task).returncode == 0
+    assert home.run(*night, "sh", "-c", "exit 1").returncode == 1
+    assert home.run(*night, "--resume", "sh", "-c", task).returncode == 0
+    assert (home.path / "marks").read_text() == "x\nx\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--resume"], "--resume needs --name"),
+        (["--resume", "--name", "a"], "--resume needs a headless command"),
+        (["--max-wait", "1h"], "--max-wait needs a headless command"),
+        (["--max-wait", "soon"], "--max-wait"),
+    ],
+)
+def test_what_cannot_work_is_refused(real_claude, flags, cause):
+    done = real_claude.run("hydrad", "run", *flags, "--", "claude")
+    assert (done.returncode, cause in done.stderr) == (125, True), done.stderr
