@@ -103,6 +103,13 @@ class DatabaseSource(OneFileSource[Position]):
     def signature_from(self, path: str, status: os.stat_result) -> Signature:
         return self.signature(path) or ()
 
+    def has_session(self, path: str, session: str) -> bool:
+        try:
+            with _snapshot(path) as database:
+                return database.execute(self._layout.session, [session]).fetchone() is not None
+        except OSError:  # a client may hold it for a moment, which is no reason to start afresh
+            return os.path.isfile(path)
+
     def focus(
         self, cursor: Position, reader: Reader, sessions: Collection[str], since: float
     ) -> None:

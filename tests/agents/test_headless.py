@@ -1,11 +1,13 @@
 """Taking a headless command apart."""
 
+import json
 import shlex
 
 import pytest
 
 from hydrad.agents.recognition import LAUNCHERS, agent_named
 from hydrad.errors import CannotGovern
+from tests.rig.home import put
 
 
 def headless(command):
@@ -35,6 +37,32 @@ def test_a_fresh_session_keeps_the_flags_but_none_that_resumes(command, task, af
     parts = headless(command)
     assert parts.task == task
     assert parts.afresh("prompt")[:2] == (afresh.split(), "prompt")
+
+
+@pytest.mark.parametrize(
+    ("command", "resumed"),
+    [
+        ("claude -p go --session-id a -n n --file f:x", "claude -p -n n --resume=s"),
+        ("claude -p go -r old --fork-session --tools Bash", "claude -p --tools Bash --resume=s"),
+        ("codex -m m exec -s x -i a -- go", "codex --model=m exec --sandbox=x resume s -"),
+        ("codex exec resume --last go --json", "codex exec --json resume s -"),
+        ("copilot -p go --name n --attachment a --yolo", "copilot --yolo --resume=s"),
+        ("gemini -p go -r latest -o json", "gemini --output-format=json --resume=s"),
+        ("qwen go -c --fork-session -y", "qwen -y --resume=s"),
+        ("opencode run go -c --fork -f a b -m m", "opencode run --model=m --session=s"),
+        ("pi -p @a go --fork old --name n", "pi --print --name n --session-id s"),
+    ],
+)
+def test_a_resumed_session_keeps_the_flags_but_not_the_attachments(command, resumed):
+    assert headless(command).resumed("s", "prompt")[:2] == (resumed.split(), "prompt")
+
+
+def test_pi_goes_on_in_the_file_that_the_user_named(tmp_path):
+    header = {"type": "session", "version": 3, "id": "s", "timestamp": "2027-01-04T12:00:00Z"}
+    file = put(tmp_path / "own.jsonl", json.dumps({**header, "cwd": "/"}) + "\n")
+    parts = headless(f"pi -p go --session {file}")
+    assert parts.resumed("s", "").argv[-2:] == ["--session", str(file)]
+    assert parts.resumed("later", "").argv[-2:] == ["--session-id", "later"]
 
 
 @pytest.mark.parametrize(

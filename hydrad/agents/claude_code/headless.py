@@ -10,6 +10,7 @@ _OF_ONE_SESSION = frozenset(
     "-c --continue -r --resume --fork-session --session-id --from-pr --teleport "
     "--resume-session-at".split()
 )
+_OF_THE_FIRST_PROMPT = frozenset({"--file"})  # a second download would undo the agent's edits
 _OF_OUTPUT_AND_TOOLS = frozenset(
     "--output-format --json-schema --include-partial-messages --include-hook-events "
     "--forward-subagent-text --prompt-suggestions --tools --mcp-config --permission-prompt-tool "
@@ -41,10 +42,10 @@ class Print(Headless):
         return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
 
     def resumed(self, session: str, prompt: str) -> Invocation:
-        kept = self._given.without(_OF_ONE_SESSION)
+        kept = self._given.without(_OF_ONE_SESSION | _OF_THE_FIRST_PROMPT)
         return Invocation([self._program, *kept, f"--resume={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
-        kept = self._given.without(_OF_ONE_SESSION | _OF_OUTPUT_AND_TOOLS)
+        kept = self._given.without(_OF_ONE_SESSION | _OF_THE_FIRST_PROMPT | _OF_OUTPUT_AND_TOOLS)
         own = f"--resume={session}", "--tools=", "--strict-mcp-config"
         return Invocation([self._program, *kept, *own], prompt)

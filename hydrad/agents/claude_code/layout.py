@@ -24,7 +24,11 @@ class _OwnRow(Struct, rename="camel"):
     is_sidechain: bool
 
 
-_OWNER, _OWN_ROW = Decoder(_Owner), Decoder(_OwnRow)
+class _Kind(Struct):
+    type: str
+
+
+_OWNER, _OWN_ROW, _KIND = Decoder(_Owner), Decoder(_OwnRow), Decoder(_Kind)
 _NO_TRANSCRIPTS = "journal.jsonl", "audit.jsonl"  # a workflow's, and Cowork's
 
 
@@ -45,6 +49,10 @@ class Projects(Lines):
         # Old versions keep the file beside the main one, so only its rows name the parent.
         parent = parent or next((row.session_id for row in jsonl.readable(_OWNER, head)), None)
         return Identity(f"{parent}/{file.stem.removeprefix('agent-')}", parent) if parent else None
+
+    def can_resume(self, lines: Iterable[bytes]) -> bool:
+        """Look for a prompt. The client makes the file before it writes one, and needs one."""
+        return any(row.type == "user" for row in jsonl.readable(_KIND, lines))
 
     def family_folder(self, path: str) -> str:
         return path.removesuffix(".jsonl")

@@ -41,7 +41,8 @@ class Exec(Headless):
         return Invocation([*self._without(_OF_ONE_SESSION), "--", "-"], prompt)
 
     def resumed(self, session: str, prompt: str) -> Invocation:
-        return Invocation([*self._without(_OF_ONE_SESSION), "resume", session, "-"], prompt)
+        command = self._without(_OF_ONE_SESSION | {"--image"})  # the session has those already
+        return Invocation([*command, "resume", session, "-"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         program, *words = self._without(_OF_ONE_SESSION | _OF_THE_TASK)

@@ -27,7 +27,7 @@ class Prompt(Headless):
         return Invocation([self._program, *self._given.without(_OF_ONE_SESSION)], prompt)
 
     def resumed(self, session: str, prompt: str) -> Invocation:
-        kept = self._given.without(_OF_ONE_SESSION)
+        kept = self._given.without([*_OF_ONE_SESSION, "--attachment"])  # the session has those
         return Invocation([self._program, *kept, f"--resume={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:

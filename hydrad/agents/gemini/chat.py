@@ -37,7 +37,6 @@ from hydrad.spend.rates import Product
 REMEMBERED_PROMPTS = 64  # to which a rewind can be followed
 _ID_START = 8  # enough of an id to tell those apart
 _BYTES_PER_TOKEN = 4
-_MACHINE_DESCRIPTION = b'"<session_context>'
 _SHELL_ESCAPE = b"I ran the following shell command:"  # after `!command`; no model call follows
 _INTERRUPTS = "Request cancelled.", "User cancelled the request."
 
@@ -162,7 +161,7 @@ class ChatReader(Reader):
             found = [*self.calls.answer(time, results), self._step(results)]
             # The results of cancelled tools are written after the interrupt.
             return [*found, Turn(time, "ready")] if self.is_interrupted else found
-        if content and bytes(content[0].text).startswith(_MACHINE_DESCRIPTION):
+        if row.describes_machine:
             return NOTHING
         if content and bytes(content[0].text).lstrip(b'"').startswith(_SHELL_ESCAPE):
             return (Input(time, google_messages.text_size(content), text="listing"),)

@@ -17,6 +17,7 @@ from pathlib import PurePosixPath
 from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
+from hydrad.agents.gemini.rows import Row
 from hydrad.agents.interface.reading import LinesOrDocument
 from hydrad.protocol.bounds import Name
 from hydrad.protocol.hooks import Identity
@@ -41,7 +42,7 @@ class _Document(Struct, rename="camel"):
     start_time: Name = ""
 
 
-_FIRST_LINE, _DOCUMENT = Decoder(_FirstLine), Decoder(_Document)
+_FIRST_LINE, _DOCUMENT, _ROW = Decoder(_FirstLine), Decoder(_Document), Decoder(Row)
 
 
 class Chats(LinesOrDocument):
@@ -65,6 +66,16 @@ class Chats(LinesOrDocument):
     def lines_of(self, document: bytes) -> list[bytes]:
         chat = jsonl.decode(_DOCUMENT, document)
         return [encode({"startTime": chat.start_time}), *map(bytes, chat.messages)]
+
+    def can_resume(self, lines: Iterable[bytes]) -> bool:
+        """Look for a response, or for a prompt that was not taken back after an error."""
+        has_prompt = False
+        for row in jsonl.readable(_ROW, lines):
+            if row.type == "gemini":
+                return True
+            is_prompt = row.type == "user" and not row.describes_machine
+            has_prompt = is_prompt or (has_prompt and not row.rewind_to)
+        return has_prompt
 
     def owner(self, path: str, head: Iterable[bytes]) -> Identity | None:
         lines, file = list(head), PurePosixPath(path)

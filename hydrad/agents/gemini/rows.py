@@ -10,6 +10,8 @@ SPAWNING_TOOL = "invoke_agent"
 ASKING_TOOLS = "ask_user", "exit_plan_mode"
 FINISHING_TOOL = "complete_task"  # with which a subagent hands in its answer
 
+_MACHINE_DESCRIPTION = b'"<session_context>'
+
 
 class Tokens(Struct, gc=False):
     """`cached` is inside `input`. `tool` and `thoughts` come on top."""
@@ -68,6 +70,11 @@ class Row(Struct, gc=False, rename="camel"):
     def parts(self) -> list[Part]:
         items = self.content if isinstance(self.content, list) else [self.content]
         return [Part(Raw(x.encode())) if isinstance(x, str) else x for x in items if x]
+
+    @property
+    def describes_machine(self) -> bool:
+        """Whether this is the client's own first message, which looks like a prompt."""
+        return any(bytes(part.text).startswith(_MACHINE_DESCRIPTION) for part in self.parts[:1])
 
     @property
     def text(self) -> str:

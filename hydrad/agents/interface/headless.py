@@ -25,7 +25,11 @@ class Headless(ABC):
 
     @abstractmethod
     def resumed(self, session: str, prompt: str) -> Invocation:
-        """Return a command that goes on with a session: the user's, with all its other flags."""
+        """Return a command that goes on with a session: the user's, with all its other flags.
+
+        Attachments to the first prompt are left out, as the session holds them. Ask
+        `hydrad.sources.has_session` first: a client may silently start a new session instead.
+        """
 
     @abstractmethod
     def without_tools(self, session: str, prompt: str) -> Invocation:

@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 from hydrad.agents.interface.seen import SeenIds
 from hydrad.protocol.hooks import Identity
 from hydrad.sessions.observations import Observation
+from hydrad.system import jsonl
 
 NOTHING: Sequence[Observation] = ()
 
@@ -112,6 +113,10 @@ class Lines(Layout):
         """Return whether these first lines show a file to be this agent's, whatever its name."""
         return False
 
+    def can_resume(self, lines: Iterable[bytes]) -> bool:
+        """Return whether the client would resume a session whose file has these lines."""
+        return any(map(jsonl.is_whole, lines))
+
     def continues(self, path: str) -> tuple[str, int] | None:
         """Return the file and offset from which this file goes on, after a rewind or a fork."""
         return None
@@ -179,6 +184,7 @@ class Database(Layout):
     last_change: str  # the same for its last entry only
     recent: str  # selects the sessions that have written since the time `?`, the newest first
     rows: str  # selects (position, number, JSON row) for `:session`, from its row `:number` on
+    session: str  # selects one row if the client still has the session `?`
     # Like `recent`, but it selects (session, the version of its client). By default, none.
     releases = "SELECT NULL, NULL WHERE ? IS NULL"
     # Like `rows`, for what the session has spent outside the log, as under an older release.

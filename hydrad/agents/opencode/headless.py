@@ -36,7 +36,7 @@ class Run(Headless):
         return Invocation([*self._start, *self._given.without(_OF_ONE_SESSION)], prompt)
 
     def resumed(self, session: str, prompt: str) -> Invocation:
-        kept = self._given.without(_OF_ONE_SESSION)
+        kept = self._given.without([*_OF_ONE_SESSION, "file"])  # the session has those already
         return Invocation([*self._start, *kept, f"--session={session}"], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:

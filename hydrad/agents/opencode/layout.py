@@ -68,6 +68,7 @@ class EventLog(Database):
     recent = f"SELECT id {_RECENT}"
     releases = f"SELECT id, CAST(version AS TEXT) {_RECENT}"
     rows = _ROWS
+    session = "SELECT 1 FROM session WHERE id = ?"
     unlogged_rows = _UNLOGGED_ROWS
     empty_log = "CREATE TEMP TABLE event (id, aggregate_id, seq, type, data)"
     variables = "XDG_DATA_HOME", "OPENCODE_DB", EXTRA_FILE, EXTRA_FOLDER

@@ -1,5 +1,6 @@
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
+import { resolve as resolvePath } from "node:path";
 
 // An extension starts another pi by running this one's script, which knows nothing of `-e`. Such a
 // call is sent to `pi` on the PATH instead, where the run has put its own.
@@ -16,6 +17,9 @@ if (mustAnswer) {
   syncBuiltinESMExports();
 }
 
+// The file's path is relative if `--session-dir` is.
+const absolute = (file) => file && resolvePath(file);
+
 export default (pi) => {
   let shown; // since the latest input: a turn's hooks all give the same reason for its end
   const show = (context, text) => {
@@ -27,7 +31,7 @@ export default (pi) => {
   const tell = async (event, context, more) => {
     const answer = await ask(event, () => ({
       session: context.sessionManager.getSessionId(),
-      file: context.sessionManager.getSessionFile(),
+      file: absolute(context.sessionManager.getSessionFile()),
       cwd: context.cwd,
       model: context.model && `${context.model.provider}/${context.model.id}`,
       window: context.model?.contextWindow,

@@ -1,10 +1,13 @@
 """`pi -p`, taken apart so that its task can go on."""
 
+import os
 from collections.abc import Sequence
 
 from hydrad.agents.interface.headless import Headless, Invocation
 from hydrad.agents.pi.arguments import SYNTAX, is_headless, prints_events
+from hydrad.agents.pi.layout import SessionFiles
 from hydrad.errors import CannotGovern
+from hydrad.system.files import head
 
 _OF_ONE_SESSION = "--continue", "--resume", "--session", "--session-id", "--fork"
 _OF_OUTPUT_AND_TOOLS = "--mode", "--print", "--tools", "--exclude-tools"
@@ -27,9 +30,21 @@ class Print(Headless):
 
     def resumed(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION)
-        return Invocation([self._program, *kept, "--session-id", session], prompt)
+        return Invocation([self._program, *kept, *self._naming(session)], prompt)
 
     def without_tools(self, session: str, prompt: str) -> Invocation:
         kept = self._given.without(_OF_ONE_SESSION + _OF_OUTPUT_AND_TOOLS)
-        own = "--session-id", session, "--no-tools", "--print"
+        own = *self._naming(session), "--no-tools", "--print"
         return Invocation([self._program, *kept, *own], prompt)
+
+    def _naming(self, session: str) -> tuple[str, str]:
+        """Return the option that opens a session.
+
+        pi looks for an id only in its own folder, and silently starts a new session if it finds
+        none. So a file that the user has named is named again.
+        """
+        for path in self._given.values("--session")[-1:]:
+            file = os.path.expanduser(path)
+            if (owner := SessionFiles().owner(file, head(file))) and owner.session == session:
+                return "--session", path
+        return "--session-id", session

@@ -50,18 +50,23 @@ class Api(ThreadingHTTPServer):
         return self.refuses_until
 
     def disconnect(self, seconds):
-        """Refuse new connections for this long, or until `reconnect`."""
+        """Refuse new connections for this long."""
         with self._socket_lock:
             if self._is_listening.is_set():
                 self._is_listening.clear()
                 self.socket.shutdown(socket.SHUT_RD)
             if self._reconnection:
                 self._reconnection.cancel()
-            self._reconnection = threading.Timer(seconds, self.reconnect)
+            self._reconnection = threading.Timer(seconds, self._reconnect)
             self._reconnection.daemon = True
             self._reconnection.start()
 
-    def reconnect(self):
+    def recover(self):
+        """End a refusal or a disconnection before its time."""
+        self.refuses_until = 0
+        self._reconnect()
+
+    def _reconnect(self):
         with self._socket_lock:
             if not self._is_listening.is_set():
                 self._reconnection.cancel()
@@ -75,7 +80,7 @@ class Api(ThreadingHTTPServer):
         return super().get_request()
 
     def shutdown(self):
-        self.reconnect()
+        self._reconnect()
         super().shutdown()
 
     def prompts(self, script):

@@ -11,6 +11,7 @@ class Gemini(Profile):
     summary = "<state_snapshot>{}</state_snapshot>"
     greeting, busy = "Type your message", "esc to cancel"
     compact = "/compress"
+    keeps_a_failed_prompt = False
     lacks = {"waiting_for_the_reset": "it gives up on any delay of more than five minutes"}
     outage = providers.google_outage()
     bad_key = providers.google_bad_key()

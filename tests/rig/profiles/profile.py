@@ -31,6 +31,7 @@ class Profile(ABC):
     on_a_plan = {}  # the variables with which it takes itself to be on a subscription
     to_wait_out_limits = {}  # the variables with which a headless run waits for a reset
     records_shell_escape = True  # whether the output of `!command` reaches its transcript
+    keeps_a_failed_prompt = True  # so that a session whose first request failed can be resumed
     hides_why_a_turn_ended = False  # when it is headless, and a hook has ended the turn
     # Its provider's refusals, each a Step.
     outage: Step
