@@ -1,8 +1,8 @@
 """`--resume`: finding the run to carry on, and the session in which its work goes on."""
 
-import os
 from collections.abc import Iterator
 
+from hydrad.agents import AGENTS
 from hydrad.agents.recognition import agent_named
 from hydrad.daemon.runs.lost import LostRuns
 from hydrad.daemon.runs.open_run import OpenRun
@@ -13,6 +13,7 @@ from hydrad.protocol import Message, requests
 from hydrad.protocol.records import RUN_DEFAULTS
 from hydrad.protocol.requests import Refused
 from hydrad.runs.run import Run
+from hydrad.sources import has_session
 from hydrad.store.store import Store
 from hydrad.store.tables.ended_runs import ENDED_RUNS
 
@@ -79,8 +80,9 @@ class Resuming:
         if not (sessions := self._sessions_of(run.id, run.summary.sessions)):
             return None
         session = next((x for x in reversed(sessions) if self._book.spender_named(x)), sessions[-1])
-        paths = {membership.path for membership in self._roster.of_session(session)}
-        return {"id": session, "exists": any(path and os.path.exists(path) for path in paths)}
+        places = {(AGENTS.get(x.agent), x.path) for x in self._roster.of_session(session)}
+        exists = any(agent and path and has_session(agent, path, session) for agent, path in places)
+        return {"id": session, "exists": exists}
 
     def _resumed_script(self, facts: requests.RunFacts) -> Run | None:
         """Return the run that starts this one, if that is a script which is being run again."""
