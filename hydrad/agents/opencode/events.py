@@ -39,6 +39,7 @@ UNDOABLE_STEPS = 100
 
 _LABELS = ("description",)
 _GOES_ON = "tool-calls", "unknown"
+_ENDED_BY_PLUGIN = b"hydrad has ended this turn"  # the error that `plugin.js` throws for that
 # A tool's error when the user says no, which ends the turn. A headless client says so for them.
 _REFUSALS = (
     b'"The user rejected permission to use this specific tool call."',
@@ -245,6 +246,6 @@ def _ending(time: str, message: Message, step: Step) -> Turn:
     if error is None:
         goes_on = message.finish in _GOES_ON or (message.finish and step.calls)
         return Turn(time, "working" if goes_on and not step.was_refused else "ready")
-    if error.name == "MessageAbortedError":
+    if error.name == "MessageAbortedError" or _ENDED_BY_PLUGIN in bytes(error.data):
         return Turn(time, "ready")
     return errors.turn_after(time, error.name, error.data)

@@ -27,6 +27,13 @@ export const Hydrad = async ({ client, directory }) => {
     if (isMainThread) return console.error(message);
     client.tui.showToast({ body: { message, variant: "warning", duration: 30_000 } }).catch(() => {});
   };
+  // The client retries an error whose text has a 500 in it, as a budget's figures may. So the
+  // error has none, and the reason is shown apart: in a terminal, after the client's own toast.
+  const endTurn = (reason) => {
+    if (isMainThread) show(reason);
+    else setTimeout(show, 300, reason);
+    throw new Error("hydrad has ended this turn. See `hydrad budgets`.");
+  };
 
   const lineage = async (id) => {
     if (!lineages.has(id)) {
@@ -67,14 +74,14 @@ export const Hydrad = async ({ client, directory }) => {
       // The client shows an error from here as an unknown one, and has emptied its input box.
       const text = typed.map((part) => part.text).join("\n");
       if (!isMainThread) await client.tui.appendPrompt({ body: { text } });
-      if (isMainThread) show(refuse);
-      else setTimeout(show, 300, refuse);
-      throw new Error(refuse);
+      endTurn(refuse);
     },
     "chat.params": async (input, { maxOutputTokens: reply }) => {
       const { agent, model: { providerID, id, limit } } = input;
       const request = { agent, model: `${providerID}/${id}`, limit, reply, compaction };
-      obey(await tell("chat.params", input, request));
+      const answer = await tell("chat.params", input, request);
+      if (answer.gently) endTurn(answer.refuse);
+      obey(answer);
     },
     "tool.execute.before": async (input) => obey(await tell("tool.execute.before", input)),
     "tool.execute.after": async (input, result) => {
