@@ -86,6 +86,7 @@ class HookEvent(Struct, frozen=True):
     wraps_up: bool = False  # the request compacts the context, or hands in a subagent's result
     turn: str = ""  # its id, from a client that can start a turn with no prompt
     needs_permission: bool = False  # another hook will be asked whether the requested tool may run
+    ignores_answer: bool = False  # the client only informs us, so it would show no notice
 
     @property
     def starts_turn(self) -> bool:

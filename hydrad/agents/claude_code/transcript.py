@@ -202,6 +202,8 @@ class TranscriptReader(Reader):
 
     def _attachment(self, row: Row, seen: SeenIds) -> Sequence[Observation]:
         attachment = row.attachment or Attachment()
+        if attachment.type == "hook_stopped_continuation":  # of a subagent's end, the only sign
+            return self._turn_is(row, turns.READY) if _is_new(row, seen) else NOTHING
         if isinstance(row.rendered, list):
             size, images = sum(measure(part.content)[0] for part in row.rendered), 0
         else:

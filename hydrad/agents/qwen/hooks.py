@@ -83,6 +83,7 @@ class Hooks(CommonDialect):
             output_bytes=size,
             malformed=malformed,
             leaves_work=leaves_work,
+            ignores_answer=told.hook_event_name == "Notification",
         )
 
     def locate(self, payload: Payload) -> tuple[Identity, str | None, int]:

@@ -81,7 +81,8 @@ class Gate:
         reading_time = _reading_time(hook, bool(self._engine.budgets), now)
         caught_up = await self._reader.follower.catch_up(tracked, reading_time)
         self._learn(hook, tracked, variables, now := clock.now())
-        self._sessions.hear_hook(tracked, event, hook.sent_at, now)
+        if not event.starts_turn:
+            self._sessions.hear_hook(tracked, event, hook.sent_at, now)
         self._note_quota(hook, tracked, now)
         if is_status_line:
             text = await self._status_line.answer(tracked, event.sighting, hook.sent_at, caught_up)
@@ -91,8 +92,10 @@ class Gate:
             for member in [tracked] if event.depth else family:
                 self._sessions.advance(member, Input.SAID_GOODBYE, now)
         assert hook.agent.dialect
-        can_tell = hook.agent.dialect.shows_notice(event.kind)
+        can_tell = hook.agent.dialect.shows_notice(event.kind) and not event.ignores_answer
         verdict = await self._standing.verdict(tracked, event, can_tell, hook.gives_up_at)
+        if event.starts_turn and verdict.action is not Action.REJECT:  # or else no turn starts
+            self._sessions.hear_hook(tracked, event, hook.sent_at, clock.now())
         if hook.run and (of_run := await self._verdict(hook, tracked)) != ALLOW:
             is_only_advice = of_run.action is Action.ADVISE
             if not (is_only_advice and verdict.holds):
