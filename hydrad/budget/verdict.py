@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hydrad.protocol.hooks import ALLOW, Action, HookKind, Verdict, refusal
 
-_AFTER_TOOLS = HookKind.STEP_ENDED, HookKind.TOOL_RETURNED  # where a client passes advice on
+AFTER_TOOLS = HookKind.STEP_ENDED, HookKind.TOOL_RETURNED  # where a client passes advice on
 
 
 class BudgetState(NamedTuple):
@@ -21,7 +21,7 @@ class Answer(NamedTuple):
 
 
 def takes_advice(kind: HookKind) -> bool:
-    return kind in _AFTER_TOOLS
+    return kind in AFTER_TOOLS
 
 
 def answer(kind: HookKind, budgets: Sequence[BudgetState], advised: Collection[str]) -> Answer:

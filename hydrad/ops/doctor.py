@@ -33,8 +33,8 @@ _FIXES = {
     "old_client": ("transcripts", "update that client; docs/agents.md names the oldest releases"),
     "unheld": (
         "budgets",
-        f"end its turn by hand; {RUN_INSTALL}, mend any problem with `hooks` below, and restart "
-        "that client, which reads its hooks only as it starts",
+        f"end its turn by hand; if it calls no hooks, {RUN_INSTALL}, mend any problem with `hooks` "
+        "below, and restart that client, which reads its hooks only as it starts",
     ),
     **dict.fromkeys(("log_gap", "log_unreadable", "store_lost", "entry_lost"), _NOTHING_TO_DO),
 }

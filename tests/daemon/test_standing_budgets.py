@@ -176,6 +176,14 @@ def test_a_session_without_hooks_that_spends_past_a_limit_is_unheld(home):
     assert home.health()["ok"]
 
 
+def test_a_session_is_unheld_for_as_long_as_it_has_no_transcript(home):
+    path = serve(home, DAILY)
+    assert [fire(home, "PostToolBatch") for _ in range(3)] == [""] * 3
+    assert home.health()["problems"] == ["session s keeps no transcript, so it is not counted"]
+    append(path, call(10))
+    eventually(lambda: home.health()["ok"])
+
+
 def test_a_run_under_a_spent_budget_exits_123(home):
     serve(home, DAILY)
     script = f"hydrad record own {SONNET} 10 --spend usd=11; sleep 60"

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hydrad.budget import standing as rules
 from hydrad.budget import verdict
-from hydrad.budget.verdict import BudgetState
+from hydrad.budget.verdict import AFTER_TOOLS, BudgetState
 from hydrad.daemon.budgets.budgets import Budgets, Standing
 from hydrad.daemon.budgets.interrupts import Interrupts
 from hydrad.daemon.runs.pauses import Pauses
@@ -20,10 +20,12 @@ from hydrad.protocol.hooks import HookEvent, HookKind, Verdict, hold
 from hydrad.protocol.records import BudgetRecord
 from hydrad.runs import advice
 from hydrad.runs.phases import Pause
+from hydrad.sessions.lifecycle import FINAL
 from hydrad.system.health import Problem
 from hydrad.system.times import Now, to_seconds
 
 RESPONSES_IN_FLIGHT = 2  # that a hooked session can still be charged for once a budget is spent
+STEPS_TO_WRITE = 3  # after so many, a session that still has no transcript is taken to keep none
 RECENT = 300.0  # seconds; an older response is history, and no sign of work that goes on
 STOPPED = "This turn was stopped on request. The session can go on."
 
@@ -44,6 +46,7 @@ class Holding:
         # The main sessions whose turn is to end, each with that turn's id once a hook has told it.
         self._stopped: dict[str, str] = {}
         self._overspent: Counter[str] = Counter()  # by session: responses under a spent budget
+        self._steps_without_file: Counter[str] = Counter()  # by main session
         self.mistake: str | None = None  # why settings that have budgets are refused
         self._told_of_mistake: set[str] = set()  # main sessions
 
@@ -73,6 +76,8 @@ class Holding:
             self._forget_stop_of_other_turn(main, event.turn)
         self._budgets.update([main], now)
         covering = self._budgets.covering(tracked)
+        if covering and event.kind in AFTER_TOOLS and not _has_file(main):
+            self._steps_without_file[main.session.id] += 1
         self._stop_run(tracked, covering, now)
         reason = self._reason(main, covering)
         if event.kind in (HookKind.TURN_ENDED, HookKind.EXITED) and tracked is main:
@@ -87,6 +92,10 @@ class Holding:
             self._budgets.notes.advise(note, answer.advised)
         is_seen = can_tell and tracked is main  # what a subagent's hooks say is mostly hidden
         return answer.verdict._replace(notice=self._notice(main, covering) if is_seen else "")
+
+    def keeps_no_transcript(self, main: Tracked) -> bool:
+        """Tell whether a session's hooks show work that no file does, and so no budget counts."""
+        return self._steps_without_file[main.session.id] >= STEPS_TO_WRITE and not _has_file(main)
 
     def check(self, moves: Iterable[Move], now: Now) -> None:
         """Stop the runs that new charges have put under a spent budget, and note who goes on."""
@@ -132,7 +141,16 @@ class Holding:
                 why = "its hooks have not stopped it" if is_hooked else "it calls no hooks"
                 message = f"session {name} has spent past the budget {spent[0].budget.name}: {why}"
                 found.append(Problem("unheld", message))
-        return found + self._unseen_quotas()
+        return found + self._uncounted() + self._unseen_quotas()
+
+    def _uncounted(self) -> list[Problem]:
+        return [
+            Problem(
+                "unheld", f"session {main.session.id} keeps no transcript, so it is not counted"
+            )
+            for main in map(self._directory.get, self._steps_without_file if self._budgets else ())
+            if main and main.life.phase not in FINAL and self.keeps_no_transcript(main)
+        ]
 
     def _unseen_quotas(self) -> list[Problem]:
         live = map(self._directory.get, self._sessions.listed if self._budgets.limit_quota else ())
@@ -145,6 +163,8 @@ class Holding:
     def prune(self) -> None:
         self._stopped = {x: turn for x, turn in self._stopped.items() if x in self._directory}
         self._told_of_mistake.intersection_update(self._directory.ids())
+        for name in self._steps_without_file.keys() - self._directory.ids():
+            del self._steps_without_file[name]
 
     def _why_held(self, tracked: Tracked, covering: list[Standing]) -> str:
         """Return why a session's turn must be interrupted, if it must. A run ends its own."""
@@ -222,3 +242,7 @@ class Holding:
             local = datetime.fromtimestamp(resets_at, self._budgets.zone)
             renews = f"at {local:%H:%M} on {local:%a} {local.day} {local:%b}"
         return rules.message(record, renews)
+
+
+def _has_file(tracked: Tracked) -> bool:
+    return tracked.stream is not None and tracked.stream.existed

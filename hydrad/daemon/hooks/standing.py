@@ -5,8 +5,9 @@ import anyio
 from hydrad.budget.limits import COST, REPEATS, TOKENS
 from hydrad.daemon.budgets.budgets import Standing
 from hydrad.daemon.engine import Engine
-from hydrad.daemon.hooks.waiting import likely_step, read_until
+from hydrad.daemon.hooks.waiting import RESPONSE_TIMEOUT, likely_step, read_until
 from hydrad.daemon.reading.follower import Follower
+from hydrad.daemon.runs.audit import reports_steps
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict
 from hydrad.protocol.points import could_reach
@@ -34,11 +35,18 @@ class StandingGate:
         engine.pipeline.find_project(tracked.session)
         engine.process(clock.now(), commit="later")
         if any(self._is_near(tracked, x) for x in engine.budgets.covering(tracked)):
-            main = engine.budgets.main_of(tracked)
-            file = main if event.logged_at else tracked
-            await read_until(self._follower, file, lambda: _has_rows(file, event), until)
+            await self._for_own_rows(tracked, event, until)
             engine.process(clock.now(), commit="later")
         return engine.holding.verdict(tracked, event, can_tell, clock.now())
+
+    async def _for_own_rows(self, tracked: Tracked, event: HookEvent, until: float) -> None:
+        main = self._engine.budgets.main_of(tracked)
+        if self._engine.holding.keeps_no_transcript(main):
+            return
+        if event.answered:  # only another hook could keep this turn going, so wait briefly
+            until = min(until, clock.now().steady + RESPONSE_TIMEOUT)
+        file = main if event.logged_at else tracked
+        await read_until(self._follower, file, lambda: _has_rows(file, event), until)
 
     async def _for_other_sessions(self, until: float) -> None:
         """Wait until a daemon that has just started knows what was spent while none ran."""
@@ -75,4 +83,7 @@ def _has_rows(tracked: Tracked, event: HookEvent) -> bool:
         return tracked.stream.reader.read_up_to >= event.logged_at
     if event.kind is HookKind.STEP_ENDED and event.call_ids:
         return tracked.session.last_tool in event.call_ids
+    if event.answered and reports_steps(tracked):
+        activity = tracked.session.activity
+        return activity.logged is not None and not activity.is_in_turn
     return True
