@@ -6,7 +6,7 @@ import pytest
 
 from tests.rig.api import Step
 from tests.rig.profiles.profile import hooks, merge_into
-from tests.rig.standing import STEP, STEPS_TO_SPEND, Person, endless
+from tests.rig.standing import STEP, STEPS_TO_SPEND, Person, endless, extend
 
 pytestmark = pytest.mark.long
 
@@ -18,11 +18,15 @@ def person(real_claude):
 
 
 def test_a_subagent_is_stopped_and_its_parent_with_it(person):
-    profile, api = person.profile, person.api
-    api.script(helper=endless(profile))
-    person.prompt("main", Step(profile.delegate("helper")), *endless(profile))
+    profile, api, released = person.profile, person.api, threading.Event()
+    api.script(helper=[Step([profile.shell()], held_until=released), *endless(profile)])
+    start, wait = Step(profile.delegate("helper")), Step(text="It is under way.", used=100)
+    person.prompt("main", start, wait, *endless(profile))
+    person.terminal.shows("It is under way.")
+    released.set()
     person.is_told("is spent")
-    assert (len(api.prompts("main")), len(api.prompts("helper"))) == (1, STEPS_TO_SPEND - 1)
+    assert (len(api.prompts("main")), len(api.prompts("helper"))) == (2, STEPS_TO_SPEND - 1)
+    extend(person.home)
     person.goes_on()
 
 
@@ -35,6 +39,7 @@ def test_the_result_of_a_background_subagent_is_kept_and_wakes_no_model(person):
     released.set()
     person.is_told("is spent")
     assert len(api.prompts("main")) == 2
+    extend(person.home)
     assert "The answer is 42." in person.goes_on()
 
 
@@ -46,8 +51,8 @@ def test_a_queued_prompt_is_kept_and_costs_at_most_one_call(person):
     person.terminal.enter("RUN:queued", until=lambda: "queued messages" in person.terminal.screen())
     released.set()
     person.is_told("is spent")
+    extend(person.home)
     assert "RUN:queued" in person.goes_on()
-    print(len(api.prompts("queued")))
     assert len(api.prompts("queued")) <= 1
     assert person.sandbox.tools_run() <= 1
 

@@ -105,10 +105,10 @@ class Sandbox:
 
         self._url = url = f"http://127.0.0.1:{self.api.socket.getsockname()[1]}"
         self.project = home.path / "project"
-        self.project.mkdir()
+        self.project.mkdir(exist_ok=True)  # several sandboxes can share a home
         put(home.path / "bin/systemctl", "#!/bin/sh\nexit 1\n").chmod(0o755)  # never the real one
         (home.path / "bin" / client).symlink_to(installed)
-        if profile.node:
+        if profile.node and not (home.path / "bin/node").exists():
             (home.path / "bin/node").symlink_to(node)
         self.env = {
             "PATH": f"{home.path}/bin:{home.env['PATH']}",

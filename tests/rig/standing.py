@@ -4,18 +4,19 @@ from contextlib import contextmanager
 
 from tests.rig.api import Step
 from tests.rig.clients import MARK
-from tests.rig.console import START_TIMEOUT
+from tests.rig.console import START_TIMEOUT, TIMEOUT
 from tests.rig.home import eventually, put
 
 STEP = 20_000  # tokens, roughly
 CAP = 47_000  # the second step brings a warning, and the third spends it
 STEPS_TO_SPEND = 3
+DAILY = {"name": "daily", "per": "day", "max_tokens": CAP}
 EXTEND = "hydrad extend --budget daily"
 
 
-def install(sandbox, cap=CAP):
+def install(sandbox, budget=DAILY):
     home = sandbox.home
-    put(home.settings, {"budgets": [{"name": "daily", "per": "day", "max_tokens": cap}]})
+    put(home.settings, {"budgets": [budget]})
     home.serve()
     sandbox.run("hydrad", "install", "--no-service", check=True)
 
@@ -43,13 +44,16 @@ class Person:
 
     @classmethod
     @contextmanager
-    def at(cls, sandbox, cap=CAP):
+    def at(cls, sandbox, budget=DAILY):
         """Install hydrad with a budget, and open the client."""
-        install(sandbox, cap)
+        install(sandbox, budget)
         with sandbox.terminal(*sandbox.profile.interactive(), size=(200, 60)) as terminal:
             eventually(lambda: sandbox.profile.greeting in terminal.screen(), START_TIMEOUT)
-            yield cls(sandbox, terminal)
-            print(terminal.screen())
+            person = cls(sandbox, terminal)
+            try:
+                yield person
+            finally:
+                print(terminal.screen(), person.activities())  # pytest shows it if the test fails
 
     def prompt(self, name, *steps):
         """Start a turn that the mock answers with these steps."""
@@ -58,15 +62,29 @@ class Person:
 
     def is_told(self, *texts):
         """Wait until the screen has these texts, and both the client and hydrad are at rest."""
-        print(self.terminal.shows(*texts, without=self.profile.busy))
-        eventually(lambda: self.activities() == {"ready"})
+        self.terminal.shows(*texts, without=self.profile.busy)
+        eventually(lambda: set(self.activities().values()) == {"ready"})
+
+    def is_refused(self, why):
+        """Type a prompt, which must be refused for a reason that is not on the screen yet."""
+        calls = len(self.api.requests)
+        self.terminal.enter("RUN:refused", until=lambda: why in self.terminal.screen())
+        self.is_told(why)
+        assert len(self.api.requests) == calls
+        self.terminal.press("C-u")  # some clients put the prompt back into the input box
+
+    def compacts(self):
+        self.terminal.enter(
+            self.profile.compact, until=lambda: self.api.served("summary")["output"]
+        )
+        eventually(lambda: self.home.events("compacted"), TIMEOUT)
+        self.is_told()
 
     def activities(self):
-        return {record["activity"] for record in self.home.client.status()["sessions"]}
+        return {x["session"]: x["activity"] for x in self.home.client.status()["sessions"]}
 
     def goes_on(self):
-        """Extend the budget and play a turn. Return the conversation that the model was sent."""
-        extend(self.home)
+        """Play a turn. Return the conversation that the model was sent."""
         self.terminal.press("C-u")
         self.prompt("again", Step(text="Going on."))
         self.is_told("Going on.")

@@ -11,6 +11,7 @@ class Pi(Profile):
     window, compacts_at, counts_output = 200_000, 183_617, True
     asks_for_summary = "<conversation>|# Conversation"
     greeting, busy = "claude-haiku-4-5", "Working"
+    clear = "/new"
     lacks = {
         "question": "it has no tool that asks one",
         "waiting_for_the_reset": "it gives up on any delay of more than a minute",

@@ -27,7 +27,7 @@ class Profile(ABC):
 
     greeting: str  # on its screen once it takes a first prompt
     busy: str  # on its screen during a turn, and only then
-    compact = "/compact"
+    compact, clear, quit = "/compact", "/clear", "/quit"
     on_a_plan = {}  # the variables with which it takes itself to be on a subscription
     to_wait_out_limits = {}  # the variables with which a headless run waits for a reset
     records_shell_escape = True  # whether the output of `!command` reaches its transcript
