@@ -59,7 +59,8 @@ def test_a_deadline_holds_and_blocks_nothing_while_the_daemon_hangs(daemon):
 
 def test_the_users_daemon_owns_the_run_and_logs_it(daemon):
     assert run(daemon, "--timeout", "0.2", "--", "sleep", "100").returncode == 124
-    assert [e["type"] for e in daemon.events()] == ["run_started", "limit_exceeded", "run_ended"]
+    types = [e["type"] for e in daemon.events() if e["type"] != "budget"]  # a warning may be due
+    assert types == ["run_started", "limit_exceeded", "run_ended"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
