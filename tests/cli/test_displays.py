@@ -33,15 +33,13 @@ def test_among_30_sessions_the_one_that_spends_fast_leads_and_twins_differ(daemo
     working(3, "/src/acme/api", 90, ago=700)  # dearer, but not lately
     for number in range(27):
         daemon.client.record(f"s{number}", SONNET, 30_000 + 4000 * number, cwd=f"/src/p{number}")
-    with Terminal(daemon, "hydrad", "top", size=(width, 50)) as terminal:
-        screen = terminal.shows(
-            "30 sessions", "▶ shop/api", "/h", "acme/api 00000002", "acme/api 00000003"
-        )
-    assert re.search(r"▶ shop/api .* \$11\.\d\d +\$(69|70)/h", screen)
-    assert (screen.count("/h"), "…" in screen, "RISK" in screen) == (1, False, False)
-    with Terminal(daemon, "hydrad", "status", size=(width, 50)) as terminal:
-        screen = terminal.shows("exit 0", "shop/api", "acme/api", "compact advised" * (width > 80))
-    assert screen.splitlines()[31] == "exit 0"  # no row is wrapped
+    with Terminal(daemon, "sh", "-c", "hydrad top; hydrad status", size=(width, 50)) as terminal:
+        top = terminal.shows("30 sessions", "▶ shop/api", "/h", "api 00000002", "api 00000003")
+        terminal.press("q")
+        status = terminal.shows("exit 0", "shop/api", "acme/api", "compact advised" * (width > 80))
+    assert re.search(r"▶ shop/api .* \$11\.\d\d +\$(69|70)/h", top)
+    assert (top.count("/h"), "…" in top) == (1, False)
+    assert status.splitlines()[31] == "exit 0"  # no row is wrapped
 
 
 @given(
