@@ -69,19 +69,22 @@ def assert_finished_in_one_session(client, output, report):
     assert (report["status"], report["outcome"], report["error"]) == (0, "done", None)
     assert (len(report["sessions"]), client.tools_run(), output.count("finished")) == (1, 2, 1)
     assert report["counters"]["tokens"] == sum(client.api.served("step").values())
-    assert (report["paused_until"], report["waited"] > 0) == (None, True)
     types = [event["type"] for event in client.home.events("run_paused", "run_resumed")]
+    assert (report["paused_until"], report["waited"] > 0) == (None, bool(types))
     assert types == ["run_paused", "run_resumed"] * (len(types) // 2)
 
 
-@pytest.mark.timeout(240)
-def test_a_limit_in_mid_task_is_waited_out(home, real_client):
-    limit_in_mid_task(real_client, BRIEFLY)
-    run = start(real_client, "--max-wait", "5m", "--max-cost", 5, "--max-stall", 60)
-    assert_finished_in_one_session(real_client, *finish(real_client, run, timeout=200))
-    [pause], [resumed] = home.events("run_paused"), home.events("run_resumed")
+def assert_paused_until_the_reset(client):
+    [pause], [resumed] = client.home.events("run_paused"), client.home.events("run_resumed")
     assert (pause["paused_for"], pause["error"]) == ("usage_limit", "usage_limit")
-    assert to_seconds(resumed["time"]) >= real_client.api.refuses_until
+    assert to_seconds(resumed["time"]) >= client.api.refuses_until
+
+
+def test_a_limit_in_mid_task_is_waited_out(real_claude):
+    limit_in_mid_task(real_claude, BRIEFLY)
+    run = start(real_claude, "--max-wait", "5m", "--max-cost", 5, "--max-stall", 60)
+    assert_finished_in_one_session(real_claude, *finish(real_claude, run))
+    assert_paused_until_the_reset(real_claude)
 
 
 @pytest.mark.parametrize("fault", first_is_quick("outage", "network"))
@@ -101,19 +104,25 @@ def test_an_outage_is_waited_out(home, real_client, fault):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
-def test_every_client_as_it_comes_gets_through_a_five_minute_outage(home):
+@pytest.mark.timeout(1000)
+def test_every_client_as_it_comes_gets_through_five_minutes_of_a_limit_or_an_outage(home):
+    """All run side by side. Some clients sit out a shorter limit, or this outage, by themselves."""
     with ExitStack() as stack:
         runs = []
-        for agent in PROFILES:
+        for agent, fault in itertools.product(PROFILES, ["limit", "outage"]):
             own = Home(stack.enter_context(tempfile.TemporaryDirectory(prefix="hd")))
             stack.enter_context(closing(own)).env["XDG_CACHE_HOME"] = home.env["XDG_CACHE_HOME"]
             client = stack.enter_context(closing(Sandbox(own, agent)))
-            begin = partial(client.api.refuse, client.profile.outage, 300)
-            client.api.script(main=task(client, begin))
-            runs.append((client, start(client, "--max-wait", "1h", "--max-cost", 5)))
-        for client, run in runs:
+            if fault == "limit":
+                limit_in_mid_task(client, 330)
+            else:
+                begin = partial(client.api.refuse, client.profile.outage, 300)
+                client.api.script(main=task(client, begin))
+            runs.append((client, fault, start(client, "--max-wait", "1h", "--max-cost", 5)))
+        for client, fault, run in runs:
             assert_finished_in_one_session(client, *finish(client, run, timeout=800))
+            if fault == "limit":
+                assert_paused_until_the_reset(client)
 
 
 @pytest.mark.parametrize("fault", ["bad_key", "no_credit"])
@@ -237,19 +246,32 @@ def zone_with_midnight_in(seconds, folder):
     return "Near/Midnight", {"PYTHONTZPATH": str(folder)}
 
 
-@pytest.mark.parametrize("ends_by", first_is_quick("extend", "midnight"))
-def test_a_daily_budget_is_waited_for(home, real_client, ends_by):
-    zone, env = zone_with_midnight_in(20 if ends_by == "midnight" else HOURS, home.path / "zones")
+def spend_a_daily_budget(client, seconds_to_midnight):
+    home = client.home
+    zone, env = zone_with_midnight_in(seconds_to_midnight, home.path / "zones")
     budget = {"name": "daily", "per": "day", "max_tokens": 45_000}
     put(home.settings, {"timezone": zone, "budgets": [budget]})
-    real_client.api.script(main=task(real_client, used=50_000))
-    run = start(real_client, "--max-wait", "8h", env=env)
+    client.api.script(main=task(client, used=50_000))
+    run = start(client, "--max-wait", "8h", env=env)
     assert paused(home)["paused_for"] == "budget"
-    if ends_by == "extend":
-        home.client.budget_extend("daily", max_tokens=10**6)
-    output, report = finish(real_client, run)
+    return run
+
+
+def assert_finished_under_the_budget(client, output, report):
     assert (report["outcome"], output.count("finished"), len(report["sessions"])) == ("done", 1, 1)
-    assert report["counters"]["tokens"] == sum(real_client.api.served("step").values())
+    assert report["counters"]["tokens"] == sum(client.api.served("step").values())
+
+
+def test_a_daily_budget_is_waited_for_until_it_is_extended(home, real_client):
+    run = spend_a_daily_budget(real_client, HOURS)
+    home.client.budget_extend("daily", max_tokens=10**6)
+    assert_finished_under_the_budget(real_client, *finish(real_client, run))
+
+
+@pytest.mark.long
+def test_a_daily_budget_is_waited_for_until_midnight(real_claude):
+    run = spend_a_daily_budget(real_claude, 30)
+    assert_finished_under_the_budget(real_claude, *finish(real_claude, run))
 
 
 def test_a_task_that_starts_under_a_spent_budget_is_not_lost(home, real_claude):
