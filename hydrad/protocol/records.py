@@ -208,6 +208,7 @@ class RunRecord(RunSummaryFields, _InFleet):
     unpriced: int
     exceeded: LimitName | Literal["budget"] | None
     stop_at: str | None  # a mode, or a level such as "70%"
+    advise: NotRequired[bool]
     stopped: Stopped | None
     hooked: bool
     running_tools: int

@@ -343,6 +343,7 @@ class Run(Struct, gc=False):
             "unpriced": self.unpriced,
             "waited": round(self.progress.waiting.total(now.wall), 3),
             "stop_at": self.terms.stop_at,
+            "advise": self.terms.advise,
             **self.state.record(),
             "running_tools": self.running_tools,
         }

@@ -62,15 +62,18 @@ class Attempts:
         """
         session, opening = self._link.last_session, self._opening
         has_worked = _work_in(self._link.record) != self._work_before
-        if session and session["exists"]:
-            if has_worked:
-                return Attempt(self._headless.resumed(session["id"], GO_ON))
-            if any(session["id"] in word for word in opening.invocation.argv):  # that id is taken
-                return Attempt(self._headless.resumed(session["id"], opening.opening_prompt or ""))
-        elif has_worked:
+        if has_worked and session and session["exists"]:
+            return Attempt(self._headless.resumed(session["id"], GO_ON))
+        if has_worked:
             gone = f"the session {session['id']} is gone" if session else "no session is known"
             streams.say(f"{gone}, so the task starts afresh, with its counters")
-        return opening
+        if not (session and any(session["id"] in word for word in opening.invocation.argv)):
+            return opening
+        # The command names that session, and a client begins none under an id that is taken.
+        prompt = opening.opening_prompt or ""
+        if session["exists"]:
+            return Attempt(self._headless.resumed(session["id"], prompt))
+        return Attempt(self._headless.afresh(prompt), opening_prompt=prompt)
 
     def handing_off(self, exit_code: int | None) -> Attempt | None:
         """Return the next attempt of a hand-off; None if none is under way, or if it has failed."""
@@ -98,8 +101,11 @@ class Attempts:
         descriptors = {0: self._input}
         if attempt.is_note or not self._headless.streams:
             descriptors[1] = streams.emptied(self._note if attempt.is_note else self._plan.output)
+        invocation = attempt.invocation
+        if self._link.record["max_wait"] is not None:
+            invocation = self._headless.with_bounded_retries(invocation)
         added = self._headless.input_variables(without_additions(dict(os.environ)))
-        return attempt.invocation._replace(env={**attempt.invocation.env, **added}), descriptors
+        return invocation._replace(env={**invocation.env, **added}), descriptors
 
 
 def without_note(record: Message, outcome: Outcome) -> Outcome:

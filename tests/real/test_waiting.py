@@ -8,6 +8,7 @@ import signal
 import struct
 import tempfile
 import time
+import uuid
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -82,8 +83,11 @@ def assert_paused_until_the_reset(client):
 
 def test_a_limit_in_mid_task_is_waited_out(real_claude):
     limit_in_mid_task(real_claude, BRIEFLY)
-    run = start(real_claude, "--max-wait", "5m", "--max-cost", 5, "--max-stall", 60)
-    assert_finished_in_one_session(real_claude, *finish(real_claude, run))
+    flags = "--max-wait", "5m", "--max-cost", 5, "--max-stall", 60
+    run = start(real_claude, *flags, command=claude("RUN:main", "--output-format=json"))
+    output, report = finish(real_claude, run)
+    assert_finished_in_one_session(real_claude, output, report)
+    assert json.loads(output)["session_id"] == report["sessions"][0]
     assert_paused_until_the_reset(real_claude)
 
 
@@ -134,18 +138,27 @@ def test_a_bad_key_or_missing_credit_is_never_waited_for(home, real_claude, faul
     assert (report["outcome"], report["error"], report["waited"]) == ("failed", error, 0)
 
 
-def test_a_limit_at_the_first_request_loses_neither_the_task_nor_the_session_id(real_claude):
-    real_claude.env |= real_claude.profile.on_a_plan
-    real_claude.api.script(main=task(real_claude))
-    session = "11111111-2222-4333-8444-555555555555"
-    real_claude.api.refuse(lambda _: providers.claude_limit(int(time.time()) + 2), HOURS)
-    command = claude("RUN:main", "--session-id", session, "--output-format=json")
-    run = start(real_claude, "--max-wait", "1m", command=command)
-    paused(real_claude.home)
-    real_claude.api.recover()
-    output, report = finish(real_claude, run)
-    assert_finished_in_one_session(real_claude, output, report)
-    assert json.loads(output)["session_id"] == session
+def test_an_error_at_the_first_request_loses_no_task_that_names_its_session(home, real_client):
+    api, profile = real_client.api, real_client.profile
+    real_client.give_up_quickly()
+    api.script(main=task(real_client))
+    api.refuse(profile.outage, HOURS)
+    own_id = [] if profile.agent in ("codex", "opencode") else ["--session-id", uuid.uuid4()]
+    run = start(real_client, "--max-wait", "5m", command=[*profile.command(), *own_id])
+    paused(home)
+    api.recover()
+    output, report = finish(real_client, run)
+    assert (report["outcome"], output.count("finished"), real_client.tools_run()) == ("done", 1, 2)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(300)
+def test_codex_does_not_stall_on_a_lost_network(home, real_codex):
+    real_codex.api.script(main=task(real_codex, lambda: real_codex.api.disconnect(999)))
+    run = start(real_codex, "--max-wait", "1h", "--max-stall", "2m")
+    assert paused(home)["paused_for"] == "network"
+    real_codex.api.recover()
+    assert_finished_in_one_session(real_codex, *finish(real_codex, run))
 
 
 @pytest.mark.parametrize("waits_by_itself", [False, True])

@@ -49,6 +49,11 @@ class Exec(Headless):
         argv = [program, *_TOOLS_OFF, *words, "--sandbox=read-only", "resume", session, "-"]
         return Invocation(argv, prompt)
 
+    def with_bounded_retries(self, invocation: Invocation) -> Invocation:
+        program, *words = invocation.argv
+        bounded = "--config=features.unbounded_connection_retries=false"
+        return invocation._replace(argv=[program, bounded, *words])
+
     def _without(self, names: Collection[str]) -> list[str]:
         """Return the command up to its task, less `names`. Options keep their side of `exec`."""
         at = [argument.name for argument in self._given].index(OPERAND)

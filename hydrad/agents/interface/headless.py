@@ -38,6 +38,13 @@ class Headless(ABC):
         Hooks refuse any tool that the command cannot turn off.
         """
 
+    def with_bounded_retries(self, invocation: Invocation) -> Invocation:
+        """Return a command whose client gives up on an outage in the end, so that a run can pause.
+
+        A client that retries for ever, and writes nothing of it, looks like one that has stalled.
+        """
+        return invocation
+
     def input_variables(self, environ: Mapping[str, str]) -> Mapping[str, str]:
         """Return the variables to add to `environ`, so that the client cannot miss its stdin."""
         return {}

@@ -62,6 +62,8 @@ def how_to_carry_on(run: Record) -> str:
         words += "--stop-at", run["stop_at"]
     if run.get("max_handoffs"):
         words += "--handoffs", str(run["max_handoffs"])
+    if run.get("advise"):
+        words.append("--advise")
     return _in_folder(run, f"{shlex.join(words)} --resume -- <your command>")
 
 
