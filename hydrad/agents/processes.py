@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.recognition import runs
+from hydrad.agents.services import service_running
+from hydrad.system.panes import pane_of
 from hydrad.system.processes import (
     Process,
     ancestors_of,
@@ -34,6 +36,20 @@ def client_behind(agent: Agent, hook: int) -> Client | None:
         if nearest is None and not _only_runs_a_command(process):
             nearest = process
     return nearest and Client(nearest, is_agent=False)
+
+
+def place_of(agent: Agent, client: Client | None) -> tuple[int | None, str | None]:
+    """Return the `pid` and the `pane` for the record of a session that has this client.
+
+    A shared service is no one session's process, and a server's pane shows none of its sessions.
+    """
+    if not (client and client.is_agent and client.process.is_alive()):
+        return None, None
+    pid = client.process.pid
+    if service_running(argv := arguments_of(pid)):
+        return None, None
+    pane = None if agent.launcher and agent.launcher.is_server(argv) else pane_of(pid)
+    return pid, pane.id if pane else None
 
 
 def _only_runs_a_command(shell: Process) -> bool:

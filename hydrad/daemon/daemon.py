@@ -185,6 +185,8 @@ class Daemon:
         }
         if wanted.session:
             status["ended"] = engine.sessions.has_ended(wanted.session)
+            if last := engine.sessions.last_record(wanted.session):
+                status["last"] = last
         return status
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ from hydrad.protocol.records import (
 _OPTIONAL = {"mode_risk", "spend", "seq", "epoch", "status", "oldest", "hooked", "running_tools"}
 _ACTIVITY = dict.fromkeys(("activity", "activity_since", "error", "resets_at"))
 _OPTIONAL |= {*_ACTIVITY, "compacts_at", "run_name", "outcome", "why", "stall", "repeats"}
-_OPTIONAL |= {"project"}
+_OPTIONAL |= {"pid", "pane", "project"}
 _MADE_BY_VIEWERS = "status", "disconnected", "observation", "host_lost", "host_back"
 _PERCENTAGE = Annotated[int, msgspec.Meta(ge=0, le=100)]
 _BOUNDED = {  # by name and type: a run has no level until one of its sessions has

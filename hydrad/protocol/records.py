@@ -91,6 +91,8 @@ class SessionRecord(_InFleet):
     cwd: str | None
     project: str | None
     path: str | None
+    pid: int | None
+    pane: str | None  # tmux's id, such as %4
     model: str | None
     used: int | None
     window: int | None
@@ -285,6 +287,7 @@ class Status(TypedDict):
     budgets: NotRequired[list[BudgetRecord]]  # a daemon of an earlier release has none
     health: HealthRecord
     ended: NotRequired[bool]
+    last: NotRequired[SessionRecord]  # the final record of the session that has ended
     gap: NotRequired[bool]
     oldest: NotRequired[int]
     hosts: NotRequired[list[HostRecord]]

@@ -65,6 +65,8 @@ class Session(Struct, gc=False, array_like=True):
     cwd: str | None = None
     project: str | None = None
     path: str | None = None
+    pid: int | None = None
+    pane: str | None = None
     evidence: Evidence = field(default_factory=Evidence)
     forecaster: Forecaster | None = None  # None where only levels are known
     spend: Totals | None = None  # the sum of its charges; likewise
@@ -137,6 +139,7 @@ class Session(Struct, gc=False, array_like=True):
         """
         self.run, self.run_name, self.fed_levels = old.run, old.run_name, old.fed_levels
         self.login, self.quota_windows = old.login, old.quota_windows
+        self.pid, self.pane = old.pid, old.pane
         self.evidence = old.evidence.taught()
         self.activity = old.activity.without_rows()
         self.spend = old.spend or self.spend
@@ -176,6 +179,9 @@ class Session(Struct, gc=False, array_like=True):
     def works_in(self, cwd: str | None) -> None:
         """Keep the first folder that is named: an agent's shell changes folder as it works."""
         self.cwd = self.cwd or cwd
+
+    def runs_in(self, pid: int | None, pane: str | None) -> None:
+        self.pid, self.pane = pid, pane
 
     def belongs_to(self, project: str) -> None:
         self.project = project
@@ -347,6 +353,8 @@ class Session(Struct, gc=False, array_like=True):
         record["cwd"] = self.cwd
         record["project"] = self.project
         record["path"] = self.path
+        record["pid"] = self.pid
+        record["pane"] = self.pane
         record["model"] = self.evidence.model
         record["used"] = used
         record["window"] = self.window if sized else None

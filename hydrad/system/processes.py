@@ -48,6 +48,8 @@ class Stat(NamedTuple):
     group: int
     foreground_group: int  # of its terminal; -1 if it has none
     cpu_seconds: float
+    session: int = 0  # the pid of its session's leader
+    terminal: int = 0  # the device that controls it; 0 if there is none
 
 
 class Peer(NamedTuple):
@@ -74,10 +76,11 @@ def stat_of(pid: int) -> Stat | None:
             fields = file.read().rpartition(b")")[2].split()  # its name may hold anything
     except OSError:
         return None
-    state, parent, group, _, _, foreground_group = fields[:6]
+    state, parent, group, session, terminal, foreground_group = fields[:6]
     process = Process(pid, int(fields[19]))
     cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-    return Stat(process, state.decode(), int(parent), int(group), int(foreground_group), cpu)
+    groups = int(group), int(foreground_group)
+    return Stat(process, state.decode(), int(parent), *groups, cpu, int(session), int(terminal))
 
 
 def seconds_unstarved(before: Stat | None, after: Stat | None, passed: float) -> float:

@@ -143,6 +143,10 @@ class Launcher(ABC):
         """Return whether a command's subcommand is one that calls no model."""
         return any(" ".join(given.operands[:words]) in self.chores for words in (1, 2))
 
+    def is_server(self, argv: Sequence[str]) -> bool:
+        """Return whether a command serves sessions that are driven from elsewhere."""
+        return not set(argv).isdisjoint(self.servers)
+
     def has_task(self, argv: Sequence[str]) -> bool:
         """Return whether a command is certain to call a model, with no person to start it off."""
         return self.does_work(argv) and self.syntax.parse(argv[1:]).has(*self.task_options)

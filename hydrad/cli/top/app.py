@@ -33,7 +33,7 @@ FLEET_POLL_EVERY = 15.0  # a fleet's status reads every host's records
 SPEND_SHARE = 0.02  # of the time, at most, goes to asking for the days' spend
 SESSIONS_A_SECOND = 10_000  # to be put in order; a poll costs ten times as much
 
-_KEYS = "q quit  enter details  B budgets  d days  / filter  s stop  e extend"
+_KEYS = "q quit  enter details  B budgets  d days  / filter  s stop  e extend  J jump"
 
 T = TypeVar("T")
 
@@ -72,6 +72,7 @@ class Top(App[HydradError | None]):
         Binding("escape", "clear"),
         Binding("s", "stop"),
         Binding("e", "extend"),
+        Binding("J", "jump"),
     ]
 
     def __init__(self, board: Board, client: Client) -> None:
@@ -130,6 +131,10 @@ class Top(App[HydradError | None]):
 
     async def action_extend(self) -> None:
         await self._offer(steering.to_extend)
+
+    async def action_jump(self) -> None:
+        if arrival := await self._attempt(steering.jump, self._client, self._listing.selected):
+            self.notify(printable(arrival.words), markup=False)
 
     async def _offer(self, make: Callable[[Client, Row | None], steering.Offer]) -> None:
         """Ask before the selected row is changed, and tell what came of it."""

@@ -1,4 +1,4 @@
-"""What the keys `s` and `e` of `top` ask, and what they then do."""
+"""What the keys `s`, `e` and `J` of `top` ask, and what they then do."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from hydrad.cli.render.budgets import summary
 from hydrad.cli.top.rows import Row, nearest_limit
 from hydrad.client import Client
 from hydrad.errors import HydradError
+from hydrad.ops.jump import Arrival, select_pane
 from hydrad.protocol.display import Record, printable, short_id, title
 
 _CONFIRM = "Enter confirms, and Esc does not."
@@ -22,6 +23,15 @@ class Offer(NamedTuple):
     question: str
     typed: str | None  # what the answer starts as; None for yes or no
     act: Callable[[str], str]  # takes the answer, and returns what to tell the person
+
+
+def jump(client: Client, row: Row | None) -> Arrival:
+    """Select the tmux pane of a row's session. Raises HydradError."""
+    if client.nats:
+        raise HydradError("Jump to an agent on its own machine.")
+    if not (row and row.session):
+        raise HydradError("There is no session to jump to.")
+    return select_pane(row.session)
 
 
 def to_stop(client: Client, row: Row | None) -> Offer:

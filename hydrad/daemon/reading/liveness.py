@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hydrad.agents import AGENTS
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.presence import Presence
-from hydrad.agents.processes import Client, client_behind
+from hydrad.agents.processes import Client, client_behind, place_of
 from hydrad.agents.running_calls import was_approved
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.sessions.tracked import Tracked
@@ -72,7 +72,7 @@ class Liveness:
                 self._lose_file(tracked, now)
             elif client := tracked.client:
                 tracked.set_client(None)
-                self._set_client(tracked, client, was_watched=False)
+                self._set_client(tracked, client, now, was_watched=False)
 
     async def notice_exits(self) -> None:
         while True:
@@ -110,7 +110,7 @@ class Liveness:
         if tracked.session.id in self._files_of or (client := client_behind(agent, pid)) is None:
             return
         if tracked.client != client:
-            self._set_client(tracked, client)
+            self._set_client(tracked, client, now)
             if client.is_agent:
                 self._learn_flags(tracked, client.process, now)
             self._sessions.save(tracked)
@@ -142,14 +142,14 @@ class Liveness:
             is_cut_short = owes_goodbye or tracked.session.activity.is_under_way
             for member in self._directory.with_descendants(tracked):
                 self._sessions.advance(member, Input.DIED if is_cut_short else Input.CLOSED, now)
-            self._set_client(tracked, None)
+            self._set_client(tracked, None, now)
             self._sessions.hear_process(tracked, None, now)
 
-    def release_forgotten(self) -> None:
+    def release_forgotten(self, now: Now) -> None:
         """Stop watching the processes of the sessions that have been forgotten."""
         for tracked in [tracked for users in self._users.values() for tracked in users]:
             if tracked.life.phase is Phase.FORGOTTEN:
-                self._set_client(tracked, None)
+                self._set_client(tracked, None, now)
 
     def close(self) -> None:
         self._exits.close()
@@ -225,7 +225,7 @@ class Liveness:
             self._learn_flags(tracked, process, now)
         elif process is None and tracked.session.activity.process is None:
             self._learn_flags(tracked, None, now)
-        self._set_client(tracked, process and Client(process, is_agent=True))
+        self._set_client(tracked, process and Client(process, is_agent=True), now)
         self._sessions.hear_process(tracked, presence.turn, now)
 
     def _learn_flags(self, tracked: Tracked, process: Process | None, now: Now) -> None:
@@ -237,7 +237,7 @@ class Liveness:
 
     def _lose_file(self, tracked: Tracked, now: Now) -> None:
         """Take the removal of a process file as its client's goodbye."""
-        self._set_client(tracked, None)
+        self._set_client(tracked, None, now)
         self._sessions.hear_process(tracked, None, now)
         for member in self._directory.with_descendants(tracked):
             self._sessions.advance(member, Input.SAID_GOODBYE, now)
@@ -247,10 +247,11 @@ class Liveness:
             self._streams.read_soon(tracked.stream)
 
     def _set_client(
-        self, tracked: Tracked, client: Client | None, was_watched: bool = True
+        self, tracked: Tracked, client: Client | None, now: Now, was_watched: bool = True
     ) -> None:
         old = tracked.client
         tracked.set_client(client)
+        self._sessions.locate(tracked, *place_of(AGENTS[tracked.session.agent], client), now)
         if old and old != client and (users := self._users.get(old.process)) is not None:
             users.discard(tracked)
             if not users:

@@ -124,7 +124,7 @@ class Reader:
     def prune(self) -> None:
         """Let go of what was kept for files and sessions that are no longer followed."""
         self.file_events.keep_only(self._streams.by_path)
-        self.liveness.release_forgotten()
+        self.liveness.release_forgotten(clock.now())
 
     def close(self) -> None:
         self.liveness.close()

@@ -139,7 +139,7 @@ class Clients:
             opened.run.id if opened else None,
             os.path.normpath(os.path.join(cwd or "/", agent.root_for(environ))),
             cwd,
-            is_server=not set(found.argv).isdisjoint(LAUNCHERS[agent].servers),
+            is_server=LAUNCHERS[agent].is_server(found.argv),
         )
 
 

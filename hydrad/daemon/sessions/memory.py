@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from hydrad.daemon.sessions.tracked import Tracked, restore_evidence, store_evidence
+from hydrad.protocol.records import SessionRecord
 from hydrad.sessions.evidence import Evidence
 from hydrad.sessions.session import Session
 from hydrad.store.store import Store
@@ -22,11 +23,14 @@ _OLDEST = f"""
 class Memory:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._ended: dict[str, None] = {}  # an ordered set
+        self._ended: dict[str, SessionRecord] = {}  # the oldest first
         self._has_grown = False
 
     def has_ended(self, session: str) -> bool:
         return session in self._ended
+
+    def last_record(self, session: str) -> SessionRecord | None:
+        return self._ended.get(session)
 
     def evidence_of(self, session: Session) -> Evidence | None:
         known = self._store.get(FORGOTTEN, session.id)
@@ -48,7 +52,7 @@ class Memory:
             )
         if session.mode is not None:
             self._ended.pop(session.id, None)
-            self._ended[session.id] = None
+            self._ended[session.id] = session.record()
             if len(self._ended) > REMEMBERED_ENDS:
                 del self._ended[next(iter(self._ended))]
 

@@ -86,6 +86,7 @@ class Sessions:
             session.evidence.saw_flags(parent.session.evidence.flags)
         if parent:
             session.show_run(parent.session.run, parent.session.run_name)
+            session.runs_in(parent.session.pid, parent.session.pane)
         self.restore(tracked := Tracked(session, Life.begin(now)), now)
         return tracked
 
@@ -149,6 +150,13 @@ class Sessions:
         tracked = self._directory.get(session)
         return tracked.life.phase is Phase.ENDED if tracked else self.memory.has_ended(session)
 
+    def last_record(self, session: str) -> SessionRecord | None:
+        """Return the final record of a session that has ended, if it ever had a level."""
+        if (tracked := self._directory.get(session)) is None:
+            return self.memory.last_record(session)
+        has_record = tracked.life.phase is Phase.ENDED and tracked.session.mode is not None
+        return tracked.session.record() if has_record else None
+
     # What can happen to one.
 
     def announce(self, tracked: Tracked, change: Change, written: Now, now: Now) -> None:
@@ -175,6 +183,15 @@ class Sessions:
         if turn != (activity := tracked.session.activity).process:
             activity.hear_process(turn, now)
             self._moved(tracked, now.steady_of((turn and to_seconds(turn.time)) or 0), now)
+
+    def locate(self, tracked: Tracked, pid: int | None, pane: str | None, now: Now) -> None:
+        """Show where a session runs. Its subagents run in the same place."""
+        if tracked.life.phase is Phase.FORGOTTEN:  # a new session may have its id by now
+            return
+        for member in self._directory.with_descendants(tracked):
+            if (member.session.pid, member.session.pane) != (pid, pane):
+                member.session.runs_in(pid, pane)
+                self.refresh(member, now)
 
     def reconsider(self, tracked: Tracked, now: Now) -> None:
         """Work out a session's record again, after its evidence or the settings have changed."""

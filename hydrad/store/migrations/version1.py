@@ -104,7 +104,7 @@ def _session(live: dict[str, Any], checkpointed: dict[str, Any] | None) -> Entri
         "mode_risk": mode_risk(session),
         "spend": None,
         "horizon": 3,
-        **dict.fromkeys(("activity", "activity_since", "error", "resets_at")),
+        **dict.fromkeys(("activity", "activity_since", "error", "resets_at", "pid", "pane")),
         "band": _MODES[session["band"]],
         "mode": None if session["mode"] is None else _MODES[session["mode"]],
     }
