@@ -56,7 +56,7 @@ $(VENV)/dev-installed: $(VENV)/installed
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 \
 	opencode-ai@1.19.5 @github/copilot@1.0.102 @earendil-works/pi-coding-agent@1.12.0 \
 	@qwen-code/qwen-code@0.35.1
-# The oldest releases that docs/agents.md names, where those differ from the pins.
+# The oldest releases that docs/reference/agents.md names, where those differ from the pins.
 OLDEST := pi-oldest@npm:@earendil-works/pi-coding-agent@1.11.0 \
 	qwen-oldest@npm:@qwen-code/qwen-code@0.24.4
 # `make clients NEWEST=1` takes each one's latest release instead; plain `make clients` goes back.

@@ -30,7 +30,10 @@ INOTIFY_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 _NOTHING_TO_DO = "daemon", "check `hydrad status`; what was lost cannot be had back"
 _FIXES = {
     "format_changed": ("transcripts", "use the tested release, as these figures may be too low"),
-    "old_client": ("transcripts", "update that client; docs/agents.md names the oldest releases"),
+    "old_client": (
+        "transcripts",
+        "update that client; docs/reference/agents.md names the oldest releases",
+    ),
     "unheld": (
         "budgets",
         f"end its turn by hand; if it calls no hooks, {RUN_INSTALL}, mend any problem with `hooks` "

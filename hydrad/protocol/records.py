@@ -1,4 +1,4 @@
-"""The records. docs/protocol.md says what each field means."""
+"""The records. docs/reference/protocol.md says what each field means."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict, get_args

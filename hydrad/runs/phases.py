@@ -1,6 +1,6 @@
 """A run's life: one state machine. `TRANSITIONS` is all that moves it.
 
-docs/architecture.md draws the table.
+docs/contributing/architecture.md draws the table.
 """
 
 from collections.abc import Mapping

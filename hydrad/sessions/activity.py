@@ -1,7 +1,7 @@
 """What an agent is doing, from three witnesses: its rows, its hooks, and its process.
 
 The process knows best, but cannot say why a turn ended. Between rows and hooks the later one wins.
-docs/activity.md has the rules in full.
+docs/reference/activity.md has the rules in full.
 """
 
 from collections.abc import Mapping

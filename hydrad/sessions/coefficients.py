@@ -1,4 +1,4 @@
-"""What scripts/fit_forecast.py fits for each agent; docs/forecast.md has the formula."""
+"""What scripts/fit_forecast.py fits for each agent. See docs/contributing/forecast.md."""
 
 from msgspec import Struct
 

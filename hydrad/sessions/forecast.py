@@ -2,7 +2,7 @@
 
 What is on disk but not yet in a call is *pending*, and gives `next_used`. The *reach* is the median
 of what three calls add on top of that. The risk is one half where the reach equals the headroom,
-and has a heavy tail beyond. docs/forecast.md has the method and the measurements.
+and has a heavy tail beyond. docs/contributing/forecast.md has the method and the measurements.
 
 This code runs on every row of every transcript. It writes `2.0` beside a float, and `if` rather
 than `min` or `max`, because CPython does those several times as fast.

@@ -2,7 +2,7 @@
 
 `TRANSITIONS` is all that moves it. The events follow from the phases: an announcing phase tells of
 each change, a silent one keeps showing the last record, and a final one closes the chain. So every
-chain is unbroken, and history never makes news. docs/architecture.md draws the table.
+chain is unbroken, and history never makes news. docs/contributing/architecture.md draws the table.
 """
 
 import math

@@ -11,7 +11,7 @@ log = logging.getLogger("hydrad")
 MAX_PROBLEMS = 50
 LOSS_STANDS_FOR = 3600.0
 
-# docs/protocol.md says what each means.
+# docs/reference/protocol.md says what each means.
 Code = Literal[
     "settings",
     "no_file_events",

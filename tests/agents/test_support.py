@@ -26,7 +26,7 @@ def cells(agent):
 
 
 def test_the_table_in_the_manual_is_true():
-    table = (ROOT / "docs/agents.md").read_text().split("---|\n")[1].split("\n\n")[0]
+    table = (ROOT / "docs/reference/agents.md").read_text().split("---|\n")[1].split("\n\n")[0]
     assert table.splitlines() == [f"| {' | '.join(cells(agent))} |" for agent in GOVERNED]
 
 

@@ -1,7 +1,7 @@
 """Sessions with the gaps and sizes of real ones.
 
 The quantiles are those of 44,519 model calls in 780 public Claude Code transcripts
-(docs/forecast.md names them).
+(docs/contributing/forecast.md names them).
 """
 
 import heapq

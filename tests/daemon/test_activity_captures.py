@@ -17,7 +17,7 @@ ACTIVITY = {
     "failed": "failed",
     "rate_limited": "limited",
 }
-# The table in docs/activity.md: what is said where the witnesses at hand hide the truth.
+# The table in docs/reference/activity.md: what is said where the witnesses at hand hide the truth.
 NEAREST = {
     "rows": {
         "permission": "working",

@@ -8,7 +8,7 @@ import pytest
 from hydrad.config.settings import Settings, load_settings
 from tests.rig.home import ROOT, eventually, put
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -24,14 +24,16 @@ def test_the_readmes_demo_shows_its_transitions(daemon):
         assert watch.stdout.readline()[8:].rstrip() == shown[8:]  # but for the time of day
 
 
-@pytest.mark.parametrize("page", ["docs/rules.md", "docs/budgets.md"])
+@pytest.mark.parametrize("page", ["docs/reference/rules.md", "docs/reference/budgets.md"])
 def test_the_library_examples_run(home, page):
     done = home.run("python", "-c", blocks(page, "python")[-1])
     assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_every_setting_is_documented_with_its_default(home):
-    rows = re.findall(r"^\| `(\w+)` \| (\S+) \|", (ROOT / "docs/settings.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `(\w+)` \| (\S+) \|", (ROOT / "docs/reference/settings.md").read_text(), re.M
+    )
     assert [name for name, _ in rows] == list(Settings.__struct_fields__)
     typed = "".join(
         f"{name}: {default.strip('`')}\n" for name, default in rows if default != "none"

@@ -1,4 +1,4 @@
-"""The users that docs/fleet.md describes, on a real server."""
+"""The users that docs/reference/fleet.md describes, on a real server."""
 
 import asyncio
 from contextlib import closing

@@ -47,5 +47,5 @@ def test_the_modes_agree_with_their_names():
 
 
 def test_every_health_code_is_documented():
-    page = (ROOT / "docs/protocol.md").read_text()
+    page = (ROOT / "docs/reference/protocol.md").read_text()
     assert [code for code in get_args(Code) if f"`{code}`" not in page] == []

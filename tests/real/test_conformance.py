@@ -139,7 +139,9 @@ def test_exactly_three_of_many_parallel_calls_run_beside_the_users_own_hook(clie
 @pytest.mark.long
 def test_the_model_and_the_tools_are_given_what_they_get_without_a_run(home, client):
     (home.path / ".gemini/tmp").mkdir(parents=True, exist_ok=True)
-    without_background_jobs = {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}  # as docs/agents.md says
+    without_background_jobs = {
+        "CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"
+    }  # as docs/reference/agents.md says
 
     def seen(*prefix):
         client.api.requests.clear()

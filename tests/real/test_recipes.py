@@ -1,4 +1,4 @@
-"""docs/recipes.md, and `Client.run`, with the real Claude Code."""
+"""docs/reference/recipes.md, and `Client.run`, with the real Claude Code."""
 
 import itertools
 import json
@@ -21,7 +21,7 @@ exec unshare {"--map-root-user" * AS_USER} --mount --pid --fork --mount-proc sh 
 
 
 def recipe(title):
-    page = (ROOT / "docs/recipes.md").read_text()
+    page = (ROOT / "docs/reference/recipes.md").read_text()
     return re.search(f"## {title}\n.*?```\\w+\n(.*?)```", page, re.DOTALL)[1]
 
 

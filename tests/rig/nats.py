@@ -182,8 +182,13 @@ class Listener:
 
 
 def documented_users():
-    """Those of docs/fleet.md, with the password `secret`. With no login, one may do anything."""
-    [config] = re.findall("```conf\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
+    """The users in docs/reference/fleet.md, with the password `secret`.
+
+    With no login, one may do anything.
+    """
+    [config] = re.findall(
+        "```conf\n(.*?)```", (ROOT / "docs/reference/fleet.md").read_text(), re.DOTALL
+    )
     config = config.replace("users: [", "users: [\n{ user: admin, password: secret }")
     return re.sub(r"\$\w+_PASSWORD", "secret", config) + "no_auth_user: admin\n"
 

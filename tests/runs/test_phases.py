@@ -28,7 +28,9 @@ def states_after(steps):
 
 
 def test_the_docs_draw_the_table():
-    section = (ROOT / "docs/architecture.md").read_text().partition("## A run's life")[2]
+    section = (
+        (ROOT / "docs/contributing/architecture.md").read_text().partition("## A run's life")[2]
+    )
     arrows = re.findall(r"(\w+) --> (\w+): (.*)", section.split("```")[1])
     drawn = {(old, input, new) for old, new, inputs in arrows for input in inputs.split(", ")}
     assert drawn == {(old, *arrow) for old, row in TRANSITIONS.items() for arrow in row.items()}

@@ -144,7 +144,7 @@ def test_time_alone_leads_from_every_phase_to_forgotten(live, phase):
 
 
 def test_the_diagram_in_the_docs_is_the_table():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/contributing/architecture.md").read_text()
     page = page.partition("## A session's life")[2].partition("\n## ")[0]
     arrows = re.findall(r"^ +(\w+) --> (\w+): (.*)$", page, re.M)
     drawn = {(old, input, new) for old, new, inputs in arrows for input in inputs.split(", ")}

@@ -1,4 +1,4 @@
-"""How far hydrad's support of a client goes. The table in docs/agents.md is checked against it."""
+"""How far a client is supported. The table in docs/reference/agents.md is checked against this."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
