@@ -25,5 +25,5 @@ class MissingExtra(HydradError):
     def __init__(self, extra: str) -> None:
         super().__init__(
             f"this needs the extra `{extra}`. Reinstall from your clone of hydrad: "
-            "pipx install --force '.[metrics,fleet]'"
+            f"pipx install --force '.[{','.join(dict.fromkeys(('metrics', 'fleet', extra)))}]'"
         )

@@ -15,7 +15,7 @@ from hydrad.errors import HydradError
 
 GROUPS = {
     "Set up": ("install", "doctor", "serve", "uninstall"),
-    "See who needs you": ("top", "status", "watch", "jump"),
+    "See who needs you": ("top", "status", "watch", "notify", "jump"),
     "Run an agent under a budget": ("run", "runs", "extend", "stop"),
     "See what it costs": ("spend", "budgets"),
     "Use it from a script": ("wait", "record", "replay"),

@@ -42,12 +42,17 @@ class Settings(Struct, frozen=True):
                 raise ValueError(f"`{name}` is under 1,000; give it a unit, as in {example}")
 
 
+NAMES = *Settings.__struct_fields__, "notify"
+
+
 def load_settings(path: Path, agents: tuple[str, ...], external: str = "external") -> Settings:
     """`agents` are those that `roots` may name. A budget may name `external` too."""
     document = yamlfile.load(path) or {}
     fields = {}
     for key, value in document.items():
-        name = yamlfile.choose(key, Settings.__struct_fields__, f"{path}: unknown setting")
+        name = yamlfile.choose(key, NAMES, f"{path}: unknown setting")
+        if name == "notify":  # see `read_notify`
+            continue
         if name in fields:
             raise ConfigError(f"{path}: `{name}` is given twice; keep one")
         if value is None:

@@ -40,7 +40,7 @@ _PARSERS: dict[type, Callable[[object], float]] = {
 }
 
 
-def load(path: Path, is_ours: bool = False) -> dict[Any, Any] | None:
+def load(path: Path, is_ours: bool = False, with_notify: bool = False) -> dict[Any, Any] | None:
     """The file's top-level mapping; None if there is no such file.
 
     One that `is_ours` needs no checks, and libyaml reads it ten times as fast.
@@ -53,7 +53,7 @@ def load(path: Path, is_ours: bool = False) -> dict[Any, Any] | None:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
     from hydrad.config.yaml_syntax import parse
 
-    document = parse(content, path, is_ours)
+    document = parse(content, path, is_ours, with_notify)
     if document is not None and not isinstance(document, dict):
         raise ConfigError(f"{path}: expected `name: value` lines, with a space after the colon")
     return document or {}
@@ -76,7 +76,12 @@ def choose(typed: object, choices: tuple[str, ...], complaint: str) -> str:
             return choice
     close = difflib.get_close_matches(word[:80], choices, 1)
     fix = f"did you mean `{close[0]}`?" if close else f"use one of {', '.join(choices)}"
-    raise ConfigError(f"{complaint} {_as_text(typed)[:80]!r}; {fix}")
+    raise ConfigError(f"{complaint} {unless_url(_as_text(typed))[:80]!r}; {fix}")
+
+
+def unless_url(typed: str) -> str:
+    """Return text that is safe to show. A URL that has strayed from `notify` may hold a secret."""
+    return "a URL" if "://" in typed else typed
 
 
 def field_name(typed: object) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hydrad.agents import configuration
 from hydrad.config import paths
+from hydrad.config.notify import read_notify
 from hydrad.config.settings import MOST_LOG_FILES, Settings
 from hydrad.errors import ConfigError
 from hydrad.hook import BUDGETS_FILE
@@ -76,9 +77,20 @@ class LiveSettings:
             text = read_document(paths.settings_file())
         self.settings, self.registry = configuration.read()
         if not self.are_being_edited:  # or else the text may not be what was read
-            self._text = text
+            self._text = _for_the_copy(text) if self.settings.budgets else b""
         self.keep_copy()
+        try:
+            read_notify(paths.settings_file())
+            self._health.clear("notify")
+        except ConfigError as error:
+            self._health.report("notify", str(error))
 
     def _refuse(self, error: ConfigError, outcome: str) -> None:
         self.problem = said = str(error)
         self._health.report("settings", f"{said}{'' if said.endswith('?') else '.'} {outcome}")
+
+
+def _for_the_copy(text: bytes) -> bytes:
+    from hydrad.config.yaml_syntax import without_notify  # slow to import
+
+    return without_notify(text, paths.settings_file())

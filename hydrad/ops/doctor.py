@@ -17,6 +17,7 @@ from hydrad.config.settings import Settings
 from hydrad.errors import HydradError
 from hydrad.ops import service
 from hydrad.ops.clients import present
+from hydrad.ops.notify.notifier import open_channels
 from hydrad.protocol import PROTOCOL
 from hydrad.protocol.records import SessionRecord, Status, is_measured
 from hydrad.sources import watched
@@ -59,6 +60,7 @@ def examine() -> Iterator[Finding]:
         yield Finding("problem", "settings", str(error), "mend the file; it is read again at once")
     else:
         yield Finding("ok", "settings", str(file) if file.exists() else "the defaults")
+        yield from _notify()
     yield _registry()
     roots = configuration.roots(settings)
     yield from _roots(roots, settings, status)
@@ -106,6 +108,8 @@ def _daemon(status: Status) -> Iterator[Finding]:
         yield Finding("problem", "daemon", "it is of an earlier release", "restart it")
         return
     for code, problem in zip(health["problem_codes"], health["problems"], strict=True):
+        if code == "notify":  # `_notify` says the same
+            continue
         subject, fix = _FIXES.get(code, ("daemon", "mend what it names; the daemon keeps trying"))
         yield Finding("problem", subject, problem, fix)
     if incidents := ", ".join(f"{count} {code}" for code, count in health["incidents"].items()):
@@ -123,6 +127,15 @@ def _socket() -> Finding:
         text = f"{path} has mode {mode:o}, so other users can reach it"
         return Finding("problem", "socket", text, "give it mode 600 with chmod")
     return Finding("ok", "socket", str(path))
+
+
+def _notify() -> Iterator[Finding]:
+    try:
+        if channels := open_channels():
+            text = f"{len(channels)} receiver(s); `hydrad notify --test` tries them"
+            yield Finding("ok", "notify", text)
+    except HydradError as error:
+        yield Finding("problem", "notify", str(error), "then run `hydrad notify --test`")
 
 
 def _registry() -> Finding:

@@ -15,7 +15,8 @@ from hydrad.system import edits
 from hydrad.system.edits import Edit
 
 SOCKET, SERVICE = "hydrad.socket", "hydrad.service"
-COMPANIONS = "hydrad-feed@*.service", "hydrad-forward.service", "hydrad-metrics.service"
+NOTIFY = "hydrad-notify.service"
+COMPANIONS = "hydrad-feed@*.service", "hydrad-forward.service", "hydrad-metrics.service", NOTIFY
 
 Call = tuple[str, ...]  # the arguments of one `systemctl --user`
 
@@ -81,6 +82,16 @@ def starting(rewritten: bool, now: bool) -> list[Call]:
     if rewritten and (unit_folder() / SERVICE).exists():  # they still have the old settings
         calls.append(("try-restart", *COMPANIONS))
     return calls
+
+
+def notifying(is_wanted: bool, now: bool) -> list[Call]:
+    """Return the calls that leave the unit of `hydrad notify` enabled only if it is wanted."""
+    if not is_wanted:
+        is_enabled = (unit_folder() / "default.target.wants" / NOTIFY).is_symlink()
+        return [("disable", "--now", NOTIFY)] if is_enabled else []
+    if _succeeds("is-enabled", NOTIFY) and (not now or _succeeds("is-active", NOTIFY)):
+        return []
+    return [("enable", *["--now"] * now, NOTIFY)]
 
 
 def stopping(units: list[Edit]) -> list[Call]:

@@ -9,6 +9,7 @@ from hydrad.config import paths
 from hydrad.errors import HydradError
 from hydrad.ops import service
 from hydrad.ops.clients import present
+from hydrad.ops.notify.notifier import open_channels
 from hydrad.protocol.records import HealthRecord
 from hydrad.system.edits import Edit
 
@@ -43,6 +44,10 @@ def installing(with_service: bool, names: Collection[str] = ()) -> Changes:
         by_hand = running and not service.is_active()
         rewritten = changes.edit(service.installing(paths.script("hydrad")))
         changes.steps += service.starting(rewritten, now=not by_hand)
+        try:
+            changes.steps += service.notifying(bool(open_channels()), now=not by_hand)
+        except HydradError as error:
+            changes.warnings.append(f"`hydrad notify` is not started: {error}")
         if rewritten:
             changes.advice.append(
                 "To keep the service up after logout, run `loginctl enable-linger`."

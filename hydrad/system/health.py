@@ -14,6 +14,7 @@ LOSS_STANDS_FOR = 3600.0
 # docs/reference/protocol.md says what each means.
 Code = Literal[
     "settings",
+    "notify",
     "no_file_events",
     "folder_unreadable",
     "source_unreadable",

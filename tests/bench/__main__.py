@@ -15,6 +15,7 @@ import pytest
 
 from tests.bench import (
     activity,
+    being_told,
     budgets,
     charges,
     commands,
@@ -41,6 +42,8 @@ SECTIONS = {
     "spend": spend.beside_peers,
     "latency": latency.write_to_subscriber,
     "permission": activity.permission_prompt,
+    "notify": being_told.notify,
+    "jump": being_told.jump,
     "fanout": latency.fan_out,
     "load": latency.under_load,
     "steady": steady.side_by_side,

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from hydrad.config.settings import Settings, load_settings
+from hydrad.config.settings import NAMES, Settings, load_settings
 from tests.rig.home import ROOT, eventually, put
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -34,7 +34,7 @@ def test_every_setting_is_documented_with_its_default(home):
     rows = re.findall(
         r"^\| `(\w+)` \| (\S+) \|", (ROOT / "docs/reference/settings.md").read_text(), re.M
     )
-    assert [name for name, _ in rows] == list(Settings.__struct_fields__)
+    assert [name for name, _ in rows] == list(NAMES)
     typed = "".join(
         f"{name}: {default.strip('`')}\n" for name, default in rows if default != "none"
     )

@@ -34,7 +34,8 @@ def test_an_install_that_changes_the_units_restarts_all_that_run(home):
         "stop hydrad.socket hydrad.service",
         "daemon-reload",
         "enable --now hydrad.socket hydrad.service",
-        "try-restart hydrad-feed@*.service hydrad-forward.service hydrad-metrics.service",
+        "try-restart hydrad-feed@*.service hydrad-forward.service hydrad-metrics.service "
+        "hydrad-notify.service",
     ]
 
 
@@ -112,3 +113,17 @@ def test_a_service_that_fails_to_start_is_an_error(home):
     done = home.run("hydrad", "install")
     assert done.returncode == 1
     assert "Job failed. See `journalctl" in done.stderr
+
+
+def test_install_enables_notify_only_while_it_is_set_and_good(home):
+    put(home.settings, "notify: [{to: desktop}]")
+    hydrad(home, "install")
+    assert calls(home)[-1] == "enable --now hydrad-notify.service"
+    assert f"{BIN}/hydrad notify\n" in (units(home) / "hydrad-notify.service").read_text()
+    (wants := units(home) / "default.target.wants").mkdir()
+    (wants / "hydrad-notify.service").symlink_to("../hydrad-notify.service")
+    put(home.settings, "notify: [{to: desk}]")
+    assert "`hydrad notify` is not started" in home.run("hydrad", "install").stderr
+    home.settings.unlink()
+    hydrad(home, "install")
+    assert calls(home)[-1] == "disable --now hydrad-notify.service"

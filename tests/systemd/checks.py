@@ -7,9 +7,11 @@ import json
 import os
 import pwd
 import signal
+import socket
 import subprocess
 import time
 from contextlib import suppress
+from http.client import parse_headers
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -220,6 +222,26 @@ def test_feed_metrics_and_forward_work_in_their_sandboxes():
     systemctl("enable", "--now", *COMPANIONS)
     assert_companions_show(70)
     assert [shown(unit, "NRestarts") for unit in COMPANIONS] == ["0"] * 3
+
+
+def test_install_enables_notify_which_sends_from_its_sandbox():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(300)
+        url = f"json://localhost:{listener.getsockname()[1]}"
+        write(SETTINGS, f"notify: [{{to: '{url}', when: [run]}}]\n")
+        run("hydrad", "install")
+        assert systemctl("is-enabled", "hydrad-notify") == "enabled"
+        eventually((STATE / "notify/state.json").exists)
+        run("hydrad", "run", "--name", "nightly", "--", "true")
+        with listener.accept()[0] as connection, connection.makefile("rb") as request:
+            request.readline()
+            body = request.read(int(parse_headers(request)["Content-Length"]))
+            connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+    assert b"run nightly ended: done" in body
+    assert shown("hydrad-notify", "NRestarts") == "0"
+    SETTINGS.unlink()
+    run("hydrad", "install")
+    assert shown("hydrad-notify", "ActiveState") == "inactive"
 
 
 def test_an_install_with_another_socket_moves_them_all():

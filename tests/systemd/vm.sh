@@ -36,9 +36,9 @@ install_hydrad() {
   # nkeys is published only as source. The other wheels must suit the guest's Python, not ours.
   "$python" -m pip -q --disable-pip-version-check wheel --no-deps -w "$wheels" "$here/../.." nkeys
   "$python" -m pip -q --disable-pip-version-check download -d "$wheels" -f "$wheels" \
-    --python-version 3.11 --only-binary :all: "$(echo "$wheels"/hydrad-*.whl)[fleet,metrics]" pytest
+    --python-version 3.11 --only-binary :all: "$(echo "$wheels"/hydrad-*.whl)[fleet,metrics,notify]" pytest
   in_guest python3 -m venv /opt/venv
-  in_guest /opt/venv/bin/pip -q install --no-index -f /opt/wheels 'hydrad[fleet,metrics]' pytest
+  in_guest /opt/venv/bin/pip -q install --no-index -f /opt/wheels 'hydrad[fleet,metrics,notify]' pytest
 }
 
 prepare_boot() {

@@ -1,0 +1,148 @@
+"""What a person could be told just now, and who has been told, as the daemon's events give it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from hydrad.budget.gauges import quota_state
+from hydrad.protocol.display import Record
+from hydrad.protocol.records import NEEDS_A_PERSON
+from hydrad.system.times import to_seconds
+
+KEPT_FOR = 86_400.0  # seconds, for what is over and could not be sent
+
+_LEVELS = {"warning": 1, "spent": 2}
+_CONTEXT_LEVELS = {"critical": 1, "emergency": 2}
+_CALM_MODES = "normal", "compact"  # between these and critical, a forecast may go to and fro
+
+
+class Need(Struct, eq=False):
+    """One thing to tell. It stands until its cause is gone."""
+
+    topic: str  # a word of `when`
+    record: dict[str, object]  # of the session, budget, quota or run
+    since: float
+    level: int = 0  # a rise is told again
+    is_over: bool = False  # nothing can take it back, so it stands until it has been told
+    told: dict[str, float] = {}  # when, by receiver
+
+    def tell(self, receiver: str, now: float) -> None:
+        self.told[receiver] = now
+
+
+class Needs(Struct):
+    """All that is needed to go on after a restart: the needs as of one event in the log."""
+
+    epoch: str | None = None
+    seq: int | None = None
+    by_key: dict[str, Need] = {}
+    open_runs: dict[str, bool] = {}  # whether each is paused
+
+    def needs_a_person(self, need: Need) -> bool:
+        """Tell whether a need is sent to an entry that has no `when`."""
+        record = need.record
+        if need.topic == "run":
+            return record.get("outcome") not in ("done", "stopped")
+        if need.topic in ("budget", "quota"):
+            return "run" not in record  # a run that nears its limit tells of its end soon enough
+        if need.topic in ("limited", "failed") and self.open_runs.get(str(record["run"])):
+            return False  # its run goes on by itself
+        return need.topic in NEEDS_A_PERSON
+
+    def take_event(self, event: Record, now: float) -> None:
+        self.epoch, self.seq = event["epoch"], event["seq"]
+        kind, at = event["type"], min(to_seconds(event["time"]) or now, now)
+        if kind == "activity":
+            self.by_key.pop(f"activity {event['session']}", None)
+            self._take_activity(event, now)
+        elif kind == "mode":
+            self._take_context(event, at)
+        elif kind == "budget":
+            self._take_budget(event, at)
+        elif kind == "quota":
+            self._take_quota(event, at)
+        elif kind == "ended":
+            self._end_session(event["session"])
+        elif kind == "run_ended":
+            self.open_runs.pop(event["run"], None)
+            self.by_key.pop(f"budget {event['run']}", None)
+            self.by_key[f"run {event['run']}"] = Need("run", dict(event), at, is_over=True)
+            self._forget_errors_in(event["run"])
+        elif kind.startswith("run_"):
+            self.open_runs[event["run"]] = bool(event.get("paused_until"))
+            if kind == "run_resumed":
+                self._forget_errors_in(event["run"])
+
+    def take_status(self, status: Record, now: float) -> None:
+        """Take a status as the truth. What was told stays told."""
+        self.epoch, self.seq = status["epoch"], status["seq"]
+        self.open_runs = {run["run"]: bool(run.get("paused_until")) for run in status["runs"]}
+        listed = {f"budget {run}" for run in self.open_runs}
+        for session in status["sessions"]:
+            listed |= {self._take_activity(session, now), self._take_context(session, now)}
+        listed |= {self._take_budget(budget, now) for budget in status.get("budgets", ())}
+        listed |= {self._take_quota(quota, now) for quota in status.get("quota", ())}
+        self.by_key = {key: x for key, x in self.by_key.items() if key in listed or x.is_over}
+
+    def drop_finished(self, unsent: Iterable[Need], now: float) -> None:
+        """Drop what is over, unless it is recent and still to be sent."""
+        kept = {need for need in unsent if now - need.since < KEPT_FOR}
+        self.by_key = {key: x for key, x in self.by_key.items() if x in kept or not x.is_over}
+
+    def _take_activity(self, session: Record, now: float) -> str:
+        key, name = f"activity {session['session']}", session.get("activity")
+        since = min(to_seconds(session.get("activity_since") or "") or now, now)
+        known = self.by_key.pop(key, None)
+        # A subagent's wait or stall is its parent's too, and its parent deals with its errors.
+        if name and (session["parent"] is None or name == "looping"):
+            # One that began after it was told is another, which came while the daemon was down.
+            if not (known and known.topic == name and since <= min([now, *known.told.values()])):
+                known = Need(name, {}, since)
+            known.record, known.since = dict(session), since
+            self.by_key[key] = known
+        return key
+
+    def _take_context(self, session: Record, at: float) -> str:
+        key, mode = f"context {session['session']}", session["mode"]
+        known = self.by_key.get(key)
+        if session["parent"] is None and not (known and known.told and _is_between(mode)):
+            self._set_level(key, "context", session, _CONTEXT_LEVELS.get(mode, 0), at)
+        return key
+
+    def _take_budget(self, budget: Record, at: float) -> str:
+        key = f"budget {budget.get('run') or (budget['name'], budget['session'])}"
+        self._set_level(key, "budget", budget, _LEVELS.get(budget["state"], 0), at)
+        return key
+
+    def _take_quota(self, quota: Record, at: float) -> str:
+        key = f"quota {quota['agent'], quota.get('account'), quota['window']}"
+        self._set_level(key, "quota", quota, _LEVELS.get(quota_state(quota), 0), at)
+        return key
+
+    def _set_level(self, key: str, topic: str, record: Record, level: int, at: float) -> None:
+        known = self.by_key.get(key)
+        if level == 0:
+            self.by_key.pop(key, None)
+        elif known and level <= known.level:
+            known.record, known.is_over = dict(record), False
+            if topic != "context":  # a budget that was extended can be spent again
+                known.level = level
+        else:
+            self.by_key[key] = Need(topic, dict(record), at, level)
+
+    def _end_session(self, session: str) -> None:
+        for kind in "activity", "context":
+            self.by_key.pop(f"{kind} {session}", None)
+        for need in self.by_key.values():
+            if need.topic == "budget" and need.record["session"] == session:
+                need.is_over = True  # a headless client exits as soon as it is stopped
+
+    def _forget_errors_in(self, run: str) -> None:
+        """Drop the errors that a run has got over, or that its own end tells of."""
+        for key, need in list(self.by_key.items()):
+            if need.topic in ("limited", "failed") and need.record["run"] == run:
+                del self.by_key[key]
+
+
+def _is_between(mode: str) -> bool:
+    return mode not in _CALM_MODES and mode not in _CONTEXT_LEVELS
