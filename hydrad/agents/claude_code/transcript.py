@@ -172,8 +172,7 @@ class TranscriptReader(Reader):
                     found.append(Tool(time, call, digest, is_empty_text(block.content)))
             else:
                 size, images = size + len(block.text), images + (block.type == "image")
-        was_running = row.tool_call_ended == "stopped_during_run"  # so it had permission
-        if row.tool_denial_kind and row.permission_decision != Decision("hook") and not was_running:
+        if _lacked_permission(row):
             found.append(Denied(time))
         kind = "prose" if prompt else self.result_text
         found.append(Input(time, size, images, prompt, False, kind))
@@ -291,3 +290,15 @@ def _setup(answered_by: str | None, row: Row, stands_in: bool) -> Setup:
         model += LONG_SUFFIX
     exact = asked is not None or (model or "").lower().endswith(LONG_SUFFIX)
     return Setup(model, exact, row.version, None, row.cwd, asked, stands_in)
+
+
+def _lacked_permission(row: Row) -> bool:
+    """Tell whether the client refused a tool for want of permission.
+
+    It also marks as denied a call that a hook refused, and one that was cut off, as by a crash.
+    """
+    return (
+        row.tool_denial_kind not in (None, "interrupted", "cancelled")
+        and row.tool_call_ended != "stopped_during_run"
+        and row.permission_decision != Decision("hook")
+    )
