@@ -27,7 +27,7 @@ from hydrad.supervisor.link import AlreadyDone, Link
 from hydrad.supervisor.plan import NOT_FOUND, NOT_RUNNABLE, Outcome, Plan, judge
 from hydrad.supervisor.relay import Relay
 from hydrad.supervisor.strays import LOOK_EVERY, Strays, raise_refusal
-from hydrad.supervisor.streams import say
+from hydrad.supervisor.streams import save_output, say
 from hydrad.supervisor.tree import Tree
 
 TOOL_GRACE = 10.0  # for tools that were let through before the limit was reached
@@ -89,7 +89,7 @@ class Keeper:
             if self._scratch_folder:
                 raise_refusal(self._scratch_folder)
         except AlreadyDone as done:
-            why = f"it was done at {done.ending['time']}, so there is nothing to resume"
+            why = f"{self._plan.name} was done at {done.ending['time']}; there is nothing to resume"
             return Outcome(0, why, done.ending, was_done=True)
         except (HydradError, OSError) as error:
             has_started = self._tree.command or self._tree.is_between_commands
@@ -235,10 +235,20 @@ class Keeper:
         if link.record.get("handing_off") and not self._relay.is_urgent:
             outcome = without_note(link.record, outcome)
         if link.record:
+            if self._plan.name and outcome.status == 0:
+                self._save_work()
             outcome = self._log_end(outcome, timed_out, has_exited and not fault, notes)
         else:
             outcome = outcome.with_notes(notes)
         return outcome._replace(cut_short=cut_short)
+
+    def _save_work(self) -> None:
+        """Put the command's output and files on the disk, before the run is stored as done.
+
+        Otherwise a power cut could lose the work of a run that `--resume` then skips.
+        """
+        save_output(self._plan.output)
+        kernel.sync_file_system(".")
 
     def _own_outcome(self) -> Outcome:
         """Return how the command ended, limits aside."""

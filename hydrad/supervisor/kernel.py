@@ -67,6 +67,14 @@ def memory_file() -> int:
     return fd
 
 
+def sync_file_system(folder: str) -> None:
+    """Wait until all that was written to the folder's file system is on the disk."""
+    with suppress(OSError):  # the command may have removed the folder
+        fd = os.open(folder, os.O_RDONLY)
+        _LIBC.syncfs(fd)
+        os.close(fd)
+
+
 def take_pending(number: int) -> bool:
     """True if this blocked signal had been sent to us."""
     return signal.sigtimedwait({number}, 0) is not None

@@ -4,6 +4,7 @@ import fcntl
 import math
 import os
 import shutil
+import stat
 import time
 from contextlib import suppress
 
@@ -56,6 +57,18 @@ def emptied(file: int) -> int:
 
 def text_in(file: int) -> str:
     return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
+
+
+def save_output(output: int) -> None:
+    """If standard output is a file, put the last attempt's output on its disk now.
+
+    Anything else could block, and is left to `print_output` at the very end.
+    """
+    with suppress(OSError):
+        if stat.S_ISREG(os.fstat(1).st_mode):
+            print_output(os.dup(output))
+            emptied(output)
+            os.fsync(1)
 
 
 def print_output(output: int) -> None:

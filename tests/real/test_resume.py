@@ -48,7 +48,7 @@ def test_a_spent_run_goes_on_in_its_session_under_the_new_limit_and_then_is_done
 
     done, again = run(real_claude, "--resume", command=command)
     assert (done.returncode, done.stdout, again["run"]) == (0, "", last["run"])
-    assert "nothing to resume" in done.stderr
+    assert f"task was done at {last['time']}; there is nothing to resume" in done.stderr
     assert len(real_claude.home.events("run_started")) == 3
     eventually(lambda: not real_claude.left_running(), timeout=30)
 
@@ -67,8 +67,17 @@ def test_after_a_power_cut_nothing_is_done_or_charged_twice(home, real_claude):
     done, report = run(real_claude, "--resume", "--max-cost", 5)
     assert (done.returncode, done.stdout, real_claude.tools_run()) == (0, "finished\n", 2)
     assert (len(report["sessions"]), report["counters"]["tokens"]) == (1, served(real_claude))
+    assert report["outcome"] == "done"  # the client marks the call that was cut off as denied
     [interrupted, _] = home.events("run_ended")
     assert (interrupted["outcome"], interrupted["run"]) == ("interrupted", report["resumes"])
+
+
+def test_the_answer_is_in_its_file_before_the_run_is_stored_as_done(daemon, real_claude):
+    real_claude.api.script(main=[Step([bash("kill -STOP $(cat front)")]), Step(text="finished")])
+    script = 'echo $$ > front; exec hydrad run --name task --resume "$@" > answer'
+    real_claude.spawn("sh", "-c", script, "sh", *claude())
+    assert eventually(lambda: daemon.events("run_ended"), timeout=60)[0]["outcome"] == "done"
+    assert (real_claude.project / "answer").read_text() == "finished\n"
 
 
 def test_a_session_that_is_gone_starts_afresh_and_another_agent_is_refused(home, real_claude):
