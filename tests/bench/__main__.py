@@ -57,6 +57,7 @@ SECTIONS = {
     "steps": hooks.steps,
     "budgets": budgets.far_from_a_limit,
     "supervising": footprint.supervising,
+    "paused": footprint.paused,
     "runs": hooks.many_runs,
     "history": hooks.stored_runs,
     "charges": charges.beside_a_million,

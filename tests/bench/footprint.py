@@ -4,6 +4,7 @@ import itertools
 import socket
 import time
 from contextlib import closing
+from functools import partial
 
 import psutil
 
@@ -88,3 +89,30 @@ def supervising(transcripts):
                 f"{sum(own):.2%} of a core; its daemon {daemon:.2%}",
                 "",
             )
+
+
+def paused(transcripts):
+    with (
+        scratch_home() as idle,
+        scratch_home() as home,
+        closing(Sandbox(home, "claude-code")) as client,
+    ):
+        idle.serve()
+        home.serve()
+        start_limit = partial(client.api.refuse, client.profile.limit, 3600)
+        client.api.script(main=[Step([bash()], then=start_limit)])
+        flags = "--max-cost", 50, "--max-wait", "8h"
+        front = client.spawn("hydrad", "run", *flags, *claude(), env=client.profile.on_a_plan)
+        assert any("paused for a usage limit" in line for line in front.stderr)
+        time.sleep(10)  # until both daemons have stored what they had left to store
+        own = [front.pid, *(x.pid for x in psutil.Process(front.pid).children(recursive=True))]
+        pids, seconds = (*own, home.daemon.pid, idle.daemon.pid), 40
+        before = list(map(cpu_seconds, pids))
+        time.sleep(seconds)
+        *run, daemon, alone = (cpu_seconds(x) - then for x, then in zip(pids, before, strict=True))
+        assert home.client.status()["runs"][0]["paused_until"]
+        yield (
+            f"Processor time in {seconds} s of a pause",
+            f"the run's {len(run)} processes {took(sum(run))}; its daemon {took(daemon)}",
+            f"an idle daemon {took(alone)}",
+        )
