@@ -4,10 +4,9 @@ import os
 
 import pytest
 
-from tests.real.test_recipes import recipe
+from tests.rig import night
 from tests.rig.api import Step
 from tests.rig.clients import MARK, bash, claude, program, subagent
-from tests.rig.home import put
 
 pytestmark = [
     pytest.mark.long,
@@ -33,12 +32,9 @@ def work(name):
 
 def test_every_task_of_an_overnight_batch_finishes(home, real_claude, crowded, round):
     names = [f"task{number}" for number in range(TASKS)]
-    for name in names:
-        put(real_claude.project / f"tasks/{name}.md", f"RUN:{name}")
-    git = f"{program('git')} -c user.name=a -c user.email=a@example.com"
-    real_claude.run("sh", "-c", f"git init -q && git add . && {git} commit -qm a", check=True)
+    night.set_up(real_claude, {name: f"RUN:{name}" for name in names})
     real_claude.api.script(**{name: work(name) for name in names})
-    done = real_claude.run(*crowded, "sh", "-ec", recipe("An overnight batch"), timeout=1700)
+    done = real_claude.run(*crowded, "sh", "-ec", night.START, timeout=1700)
     ended = {event["name"]: event for event in home.events("run_ended")}
     outcomes = {name: run["outcome"] for name, run in ended.items()}
     assert outcomes == dict.fromkeys(["night", *names], "done"), done.stderr

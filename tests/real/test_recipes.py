@@ -3,13 +3,16 @@
 import itertools
 import json
 import re
+import shutil
 from importlib.util import find_spec
 
 import pytest
 
+from tests.rig import night
 from tests.rig.api import Step
 from tests.rig.clients import AS_USER, MARK, bash, binary, claude, program, require
 from tests.rig.home import ROOT, eventually, put
+from tests.rig.profiles import PROFILES
 
 # Stands in for `docker run`: a home, a /tmp and processes of its own, and the working folder.
 DOCKER = f"""#!/bin/sh
@@ -21,8 +24,8 @@ exec unshare {"--map-root-user" * AS_USER} --mount --pid --fork --mount-proc sh 
 
 
 def recipe(title):
-    page = (ROOT / "docs/reference/recipes.md").read_text()
-    return re.search(f"## {title}\n.*?```\\w+\n(.*?)```", page, re.DOTALL)[1]
+    [block] = night.recipe_blocks(title)
+    return block
 
 
 def forever():
@@ -30,27 +33,74 @@ def forever():
 
 
 def test_an_overnight_batch(home, real_claude):
-    program("git")
-    for name in "port", "lint":
-        put(real_claude.project / f"tasks/{name}.md", f"RUN:{name}")
-    git = "git -c user.name=a -c user.email=a@example.com"
-    real_claude.run("sh", "-c", f"git init -q && git add . && {git} commit -qm a", check=True)
-    real_claude.api.script(
+    project, api = real_claude.project, real_claude.api
+    odd = '-it\'s $(touch oops) "ü" *'
+    night.set_up(real_claude, {"port": "RUN:port", odd: "RUN:odd"})
+    api.script(
         port=[Step([bash()], 900_000), Step([bash()]), Step(text="ported")],
-        lint=[Step([bash()]), Step(text="linted")],
+        odd=[Step([bash()]), *[Step(status=400)] * 9],
     )
-    done = real_claude.run("sh", "-ec", recipe("An overnight batch"))
-    assert done.returncode == 0, done.stderr
+    done = real_claude.run("sh", "-c", night.START)
+    assert done.returncode == 1, done.stderr
     ended = {event["name"]: event for event in home.events("run_ended")}
     assert {name: (run["outcome"], run["handoffs"]) for name, run in ended.items()} == {
-        "night": ("done", 0),
+        "night": ("failed", 0),
         "port": ("done", 1),
-        "lint": ("done", 0),
+        odd: ("failed", 0),
     }
     assert ended["night"]["counters"]["capability_calls"] == 3
-    assert all(name in done.stdout for name in ended)
-    assert (home.path / "port.out").read_text() == "ported\n"
-    assert (home.path / "port/marks").read_text() == "x\nx\n"
+
+    api.script(odd=[Step(text="mended")])
+    for _ in range(2):
+        done = real_claude.run("sh", "-c", night.CARRY_ON)
+        assert done.returncode == 0, done.stderr
+    assert (night.folder_of(project, "port") / "answer").read_text() == "ported\n"
+    assert (night.folder_of(project, "port") / "work/marks").read_text() == "x\nx\n"
+    assert (night.folder_of(project, odd) / "answer").read_text().endswith("mended\n")
+    assert not list(home.path.rglob("oops"))
+
+
+def without_agents(home, tasks, stand_in):
+    """Return a repository whose night.sh runs a shell command in place of each `hydrad run`."""
+    program("git")
+    project = home.path / "project"
+    night.write_night(project, dict.fromkeys(tasks, "A task."), PROFILES["claude-code"])
+    home.run("sh", "-c", night.COMMIT_ALL, cwd=project, check=True)
+    put(home.path / "bin/hydrad", f"#!/bin/sh\n{stand_in}\n").chmod(0o755)
+    home.env["PATH"] = f"{home.path}/bin:{home.env['PATH']}"
+    return project
+
+
+def test_the_overnight_script_runs_three_tasks_at_once_and_loses_nothing_when_run_again(home):
+    wait_for_three = 'until [ "$(grep -c start ~/log)" -ge 3 ]; do sleep 0.01; done; sleep 0.1'
+    work = f"echo start >>~/log; {wait_for_three}; echo 0 | tee -a marks; echo end >>~/log"
+    project = without_agents(home, "abcdefg", work)
+    for _ in range(2):
+        home.run("./night.sh", cwd=project, check=True)
+    changes = (1 if word == "start" else -1 for word in (home.path / "log").read_text().split())
+    assert max(itertools.accumulate(changes)) == 3
+    for task in "abcdefg":
+        assert night.marks_of(project, task) == [0, 0]
+        assert (night.folder_of(project, task) / "answer").read_text() == "0\n0\n"
+
+
+@pytest.mark.parametrize("call", ["mkdir", "write", "rename", "unlink"])
+def test_the_overnight_script_survives_a_kill_at_each_step_of_making_a_worktree(home, call):
+    project = without_agents(home, "a", "git status --short && cat tasks/a.md")
+    killing = f"{program('strace')} -f -o /dev/null -e inject=/^{call}:signal=KILL:when=$WHEN"
+    git = program("git")
+    wrapper = f'[ "$WHEN" ] && [ "$1" = worktree ] && exec {killing} {git} "$@"\nexec {git} "$@"'
+    put(home.path / "bin/git", f"#!/bin/sh\n{wrapper}\n").chmod(0o755)
+    for when in itertools.count(1):
+        was_killed = home.run("./night.sh", cwd=project, env={"WHEN": str(when)}).returncode
+        if not was_killed:
+            break
+        again = home.run("./night.sh", cwd=project)
+        assert again.returncode == 0, (when, again.stderr)
+        assert (night.folder_of(project, "a") / "answer").read_text() == "A task."
+        shutil.rmtree(f"{project}.night")
+        shutil.rmtree(project / ".git/worktrees")
+    assert when > 1
 
 
 @pytest.mark.parametrize(

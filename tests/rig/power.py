@@ -8,9 +8,21 @@ import psutil
 
 def cut_power(*pids):
     """End these processes and their descendants, so that none of them can react."""
-    tops = [psutil.Process(pid) for pid in pids]
-    trees = [process for top in tops for process in (top, *top.children(recursive=True))]
-    for number in signal.SIGSTOP, signal.SIGKILL:
-        for process in trees:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(number)
+    stopped = {}
+    while new := [process for process in _trees(pids) if process not in stopped]:
+        _send(signal.SIGSTOP, new)  # one of them may have started another meanwhile
+        stopped |= dict.fromkeys(new)
+    _send(signal.SIGKILL, reversed(stopped))  # the kernel wakes a stopped group that is orphaned
+
+
+def _trees(pids):
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess):
+            top = psutil.Process(pid)
+            yield from (top, *top.children(recursive=True))
+
+
+def _send(number, processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)

@@ -38,7 +38,9 @@ class Api(ThreadingHTTPServer):
         self._is_listening.set()
 
     def script(self, **scripts):
-        self.scripts.update({name: iter(steps) for name, steps in scripts.items()})
+        """Each script is its Steps in order, or a function from a conversation's text to one."""
+        for name, steps in scripts.items():
+            self.scripts[name] = steps if callable(steps) else iter(steps)
 
     def refuse(self, refusal, seconds):
         """Refuse every request for this long, and return the end in whole epoch seconds.
@@ -118,8 +120,9 @@ class Api(ThreadingHTTPServer):
             name = "note"
         elif request.is_aside or is_own_prompt:
             return "aside", Step(used=100)
-        self.requests.append((name, json.dumps(request.conversation)))
-        step = next(self.scripts.get(name, iter(())), Step())
+        conversation, script = json.dumps(request.conversation), self.scripts.get(name, iter(()))
+        self.requests.append((name, conversation))
+        step = script(conversation) if callable(script) else next(script, Step())
         return "step" if step.status == 200 else "error", step
 
     def handle_error(self, request, client_address):
