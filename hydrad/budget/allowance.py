@@ -5,14 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from hydrad.budget.limits import LIMITS, QUOTA, Limit, Rule
+from hydrad.budget.limits import LIMITS, QUOTA, Limit, Rule, extended
 from hydrad.budget.quota import QuotaLimit
-from hydrad.protocol.bounds import LARGEST
 
 
 class Allowance(Struct, gc=False):
-    limits: dict[str, float]  # by their fields' names; only those that it has
-    counters: dict[str, float] = {}
+    """The limits of one run, and its counters. Any limit that is not listed is unlimited."""
+
+    limits: dict[str, float]  # by `Limit.field`
+    counters: dict[str, float] = {}  # by `Limit.counter`
 
     @property
     def needs_hooks(self) -> bool:
@@ -35,6 +36,7 @@ class Allowance(Struct, gc=False):
         return {limit.counter: self.counters.get(limit.counter, 0) for limit in LIMITS}
 
     def would_pass(self, limit: Limit, amount: float) -> bool:
+        """Tell whether charging this amount would take a counter past its limit."""
         maximum = self.maximum(limit)
         return maximum is not None and self.used(limit) + amount > maximum
 
@@ -42,7 +44,8 @@ class Allowance(Struct, gc=False):
         self.counters[limit.counter] = amount
 
     def extend(self, limit: Limit, amount: float) -> None:
-        self.limits[limit.field] = min(round(self.limits[limit.field] + amount, 9), LARGEST)
+        """Raise a limit that is set by this amount."""
+        self.limits[limit.field] = extended(self.limits[limit.field], amount)
 
 
 def charge_all(limit: Limit, charged: Sequence[tuple[Allowance, float]]) -> list[bool]:
@@ -64,8 +67,8 @@ def charge_all(limit: Limit, charged: Sequence[tuple[Allowance, float]]) -> list
     return fitted
 
 
-def named(limits: Mapping[str, Any] | None) -> dict[str, float]:
-    """Return the limits that are set, as numbers: one that is None is no limit."""
+def limits_set_in(limits: Mapping[str, Any] | None) -> dict[str, float]:
+    """Return the limits of a request or a record as numbers, without those that are None."""
     return {
         name: QuotaLimit.parse(maximum).pct if isinstance(maximum, str) else maximum
         for name, maximum in (limits or {}).items()

@@ -24,7 +24,11 @@ from hydrad.protocol.records import Counters
 
 
 class Budget:
-    """Counters and a clock. It does not latch, and it belongs to one thread."""
+    """Counters and a deadline for a script. Each charge past a limit raises `LimitExceeded`.
+
+    Unlike a run, a budget does not stay spent: after an exception, a charge that fits still
+    succeeds. It is not thread-safe.
+    """
 
     __slots__ = ("_clock", "_deadline", "_spent", "_start", "limits")
 
@@ -37,6 +41,7 @@ class Budget:
     def start(
         cls, limits: Limits | None = None, clock: Callable[[], float] = time.monotonic
     ) -> "Budget":
+        """Return a budget whose clock starts now, with the default limits if none are given."""
         return cls(limits or Limits(), clock)
 
     @property
@@ -64,10 +69,14 @@ class Budget:
         return int(self._spent[TOKENS.counter])
 
     def counters(self) -> Counters:
+        """Return all the counters, with the seconds since the start as `elapsed`."""
         return cast(Counters, {**self._spent, "elapsed": round(self._clock() - self._start, 3)})
 
     def charge_step(self, n: int = 1) -> None:
-        """Count, raise past the maximum, then check the deadline. Written out, for inner loops."""
+        """Count steps, and raise if they pass their limit or the deadline has passed.
+
+        This repeats `_charge` inline, because scripts call it in their inner loops.
+        """
         if type(n) is not int or n < 0:
             STEPS.check("steps", n)
         self._spent["steps"] = steps = self._spent["steps"] + n
@@ -78,22 +87,23 @@ class Budget:
             self.check_deadline()
 
     def charge_capability_call(self, n: int = 1) -> None:
-        """A refused call is not counted: of `n`, only those that fit are."""
+        """Count calls, and raise if they do not all fit. Only those that fit are counted."""
         self._charge(CALLS, n)
 
     def charge_value_bytes(self, n: int) -> None:
-        """Cumulative and never released. Counts, then raises past the maximum."""
+        """Count bytes, and raise if they pass their limit. Bytes are never released."""
         self._charge(BYTES, n)
 
     def charge_cost(self, dollars: float) -> None:
-        """Counts, then raises past the maximum."""
+        """Count dollars, and raise if they pass their limit."""
         self._charge(COST, dollars)
 
     def charge_tokens(self, n: int) -> None:
-        """Counts, then raises past the maximum."""
+        """Count tokens, and raise if they pass their limit."""
         self._charge(TOKENS, n)
 
     def enter_call(self) -> None:
+        """Go one level deeper, or raise if that would pass the limit on recursion."""
         self._charge(DEPTH, self.recursion_depth + 1)
 
     def leave_call(self) -> None:
@@ -101,6 +111,7 @@ class Budget:
 
     @contextmanager
     def call(self) -> Iterator[None]:
+        """Count one level of recursion for the length of a `with` block."""
         self.enter_call()
         try:
             yield
@@ -112,7 +123,7 @@ class Budget:
             raise DeadlineExceeded(self.limits.timeout or 0)
 
     def remaining(self) -> float | None:
-        """Seconds to the deadline, never negative. None if there is no deadline."""
+        """Return the seconds to the deadline, never negative, or None if there is no deadline."""
         return None if self.limits.timeout is None else max(self._deadline - self._clock(), 0.0)
 
     def _charge(self, limit: Limit, amount: float) -> None:

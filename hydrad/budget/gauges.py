@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from hydrad.budget.limits import LIMITS, Rule
-from hydrad.budget.standing import STOP_AT, WARNING_FROM
+from hydrad.budget.standing import STOP_AT
 from hydrad.budget.words import used_of
 from hydrad.context import mode_for
 from hydrad.protocol.bounds import LARGEST
@@ -16,7 +16,7 @@ _LOWEST_LEVELS = {str(mode_for(pct)): pct for pct in reversed(range(1, 101))}
 
 
 class Gauge(NamedTuple):
-    """One limit of a budget."""
+    """How much of one of a budget's limits is used."""
 
     limit: str  # its name, as in `exceeded`
     share: float  # above 1 once the limit is passed
@@ -55,12 +55,6 @@ def in_short(budget: Mapping[str, Any]) -> str:
     if budget["state"] == "spent":
         return f"{name} spent"
     return next((f"{name} {gauge.pct}%" for gauge in gauges(budget)), name)
-
-
-def quota_state(quota: Mapping[str, Any]) -> str:
-    """Return the state of an entry of `quota`, by a budget's thresholds."""
-    used = quota["used_pct"] / 100
-    return "spent" if used >= 1 else "warning" if used >= WARNING_FROM else "ok"
 
 
 def _share(used: float, maximum: float) -> float:

@@ -11,6 +11,8 @@ from hydrad.protocol.records import LimitName
 
 
 class LimitExceeded(Exception):
+    """A limit was passed. `limit` is its name, and `maximum` its value."""
+
     limit: ClassVar[LimitName]
 
     def __init__(self, maximum: float) -> None:
@@ -64,16 +66,18 @@ class DeadlineExceeded(LimitExceeded):
 class Rule(Enum):
     """How an amount moves its counter."""
 
-    RESULT = auto()  # it has happened already, so it always counts
+    RESULT = auto()  # something that has happened already, so it always counts
     ATTEMPT = auto()  # new work; the attempt that passes the limit counts too
     GRANT = auto()  # new work; only what fits counts
     PEAK = auto()  # the highest that fitted is kept
-    CLOCK = auto()  # nobody charges it
-    WATCH = auto()  # nobody charges it: it is a level, and to reach the limit is enough
+    CLOCK = auto()  # never charged: the counter is the time since the start
+    WATCH = auto()  # never charged: the counter is a level, and reaching the limit is enough
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Limit:
+    """One kind of limit: its names, how it is counted, and how it is put into words."""
+
     error: type[LimitExceeded]
     field: str  # in `Limits`, and in a run's `limits`
     counter: str
@@ -83,9 +87,9 @@ class Limit:
     help: str
     unit: str  # as in "the limit of 3 tool calls"
     word: str  # where there is room for only one
-    shown: str  # its place in a run's summary
-    needs_hooks: bool = True
-    needs_transcript: bool = False
+    shown: str  # the template for its counter in a run's summary
+    needs_hooks: bool = True  # to be enforced
+    needs_transcript: bool = False  # to be measured
 
     @property
     def name(self) -> LimitName:
@@ -99,9 +103,12 @@ class Limit:
         total = min(total, LARGEST)
         if maximum is None or total <= maximum:
             return total, True
-        return {Rule.GRANT: maximum, Rule.PEAK: spent}.get(self.rule, total), False
+        if self.rule is Rule.GRANT:
+            return maximum, False
+        return (spent if self.rule is Rule.PEAK else total), False
 
     def check(self, name: str, amount: object) -> None:
+        """Raise TypeError or ValueError if an amount is not valid. `name` is for the message."""
         whole = self.kind not in ("duration", "dollars", "percent")
         kind = "a whole number" if whole else f"a number of {self.unit}"
         if isinstance(amount, bool) or not isinstance(amount, int if whole else (int, float)):
@@ -238,11 +245,18 @@ LIMITS = (
     ),
 )
 BY_NAME: dict[str, Limit] = {limit.name: limit for limit in LIMITS}
+# The limits whose counters are sums, so that a child run's add up into its parent's.
+ADDITIVE = [limit for limit in LIMITS if limit.rule in (Rule.RESULT, Rule.ATTEMPT, Rule.GRANT)]
+
+WARNING_FROM = 0.8  # the share of a limit from which it counts as nearly used up
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """For a `Budget`. `None` is no limit. The defaults suit a script; an agent run has none."""
+    """The limits of a `Budget`. `None` is no limit.
+
+    The defaults suit a script. An agent run has no default limits.
+    """
 
     max_steps: int | None = 100_000
     max_capability_calls: int | None = 32
@@ -261,7 +275,16 @@ class Limits:
                 limit.check(limit.field, maximum)
 
 
+def extended(maximum: float, amount: float) -> float:
+    """Return a limit that is raised by an amount, without floating-point noise or overflow."""
+    return min(round(maximum + amount, 9), LARGEST)
+
+
 def flags_of(limits: Mapping[str, object], stop_at: str | None, advise: bool) -> list[str]:
     """Return the flags of `hydrad run` that would give such a run."""
     flags = [limit.flag for limit in LIMITS if limits.get(limit.field) is not None]
-    return flags + ["--stop-at"] * bool(stop_at) + ["--advise"] * advise
+    if stop_at:
+        flags.append("--stop-at")
+    if advise:
+        flags.append("--advise")
+    return flags

@@ -5,14 +5,14 @@ import reprlib
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from hydrad.budget.limits import WARNING_FROM
 from hydrad.protocol.records import BudgetStateName
 from hydrad.system.times import to_seconds
 
-FULL = 100
-WARNING_FROM = 80  # percent
+FULL = 100  # percent
 # A figure with no stated reset holds sessions back for only so many seconds. Nothing else would
 # free them, as a newer figure needs a model call.
-UNDATED_HOLDS = 3600
+UNDATED_READING_LIFETIME = 3600
 
 _MINUTES = {"five_hour": 300, "seven_day": 10_080}
 # A window of one model has that model's name before a colon, or after its length.
@@ -24,6 +24,8 @@ _PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,9})?)\s*(%?)")
 
 
 class QuotaLimit(NamedTuple):
+    """A value of `--max-quota`: a percentage, and the window that it applies to."""
+
     pct: float
     window: str | None = None  # None is whichever window is fullest
 
@@ -57,19 +59,24 @@ class Reading(NamedTuple):
 
     @property
     def holds_until(self) -> float:
-        return to_seconds(self.resets_at or "") or self.seen_at + UNDATED_HOLDS
+        """The time at which the reading expires, which is the window's reset if that is known."""
+        return to_seconds(self.resets_at or "") or self.seen_at + UNDATED_READING_LIFETIME
 
 
 def quota_state(used_pct: float) -> BudgetStateName:
-    return "spent" if used_pct >= FULL else "warning" if used_pct >= WARNING_FROM else "ok"
+    """Return the state of a quota window, by the same thresholds as a budget's."""
+    if used_pct >= FULL:
+        return "spent"
+    return "warning" if used_pct >= WARNING_FROM * FULL else "ok"
 
 
 def fullest(
     readings: Iterable[Reading], window: str | None, shown: Collection[str], now: float
 ) -> Reading | None:
-    """Return the reading of an account that a limit on `window` is held against.
+    """Return the reading of an account that a limit on `window` is compared with.
 
-    With no window named, one model's own window counts only for a session that has `shown` it.
+    With no window named, that is the fullest one. A window for a single model then counts only if
+    it is in `shown`, the windows that the session's own responses have reported.
     """
 
     def counts(name: str) -> bool:

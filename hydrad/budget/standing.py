@@ -10,13 +10,21 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from hydrad.budget.limits import BY_NAME, LIMITS, QUOTA, REPEATS, Limit, Rule
+from hydrad.budget.limits import (
+    BY_NAME,
+    LIMITS,
+    QUOTA,
+    REPEATS,
+    WARNING_FROM,
+    Limit,
+    Rule,
+    extended,
+)
 from hydrad.budget.words import used_of
 from hydrad.protocol.bounds import LARGEST
 from hydrad.protocol.points import has_reached, in_words, is_near
 from hydrad.protocol.records import BudgetRecord, BudgetStateName, Per, SessionRecord, is_measured
 
-WARNING_FROM = 0.8  # of a limit
 STOP_AT = "stop_at"
 
 _PERIOD_WORDS = {"day": "today", "week": "this week", "month": "this month"}
@@ -37,7 +45,7 @@ class StandingBudget(Struct, frozen=True):
     quota_window: str | None = None  # the one that `max_quota` names
 
     def covers(self, agent: str, project: str | None) -> bool:
-        """Tell whether it counts the sessions of an agent in a project."""
+        """Tell whether the budget counts the sessions of this agent in this project."""
         if self.agent not in (None, agent):
             return False
         if self.project is None or project == self.repository:
@@ -53,13 +61,12 @@ def record_of(
     context: SessionRecord | None = None,
     resets_at: str | None = None,
 ) -> BudgetRecord:
-    """Return how a budget stands. `added` is what it was extended by, by field.
+    """Return a budget's record, with its state. `added` has its extensions, by field.
 
     `context` is the record of the main session. A window that is only assumed spends no budget.
     """
     limits: dict[str, Any] = {
-        field: min(round(maximum + added.get(field, 0), 9), LARGEST)
-        for field, maximum in budget.limits.items()
+        field: extended(maximum, added.get(field, 0)) for field, maximum in budget.limits.items()
     }
     states: dict[str, BudgetStateName] = {
         limit.name: state_of(limit, counters.get(limit.counter, 0), limits[limit.field])
@@ -92,7 +99,11 @@ def record_of(
 
 
 def state_of(limit: Limit, used: float, maximum: float) -> BudgetStateName:
-    """Return the state of one limit. As in a run, a count must pass it, and a watch reach it."""
+    """Return the state of one limit.
+
+    As in a run, a counter is spent once it passes its limit, and a level (`Rule.WATCH`) once it
+    reaches it.
+    """
     if used and (used >= maximum if limit.rule is Rule.WATCH else used > maximum):
         return "spent"
     return "warning" if used and used >= round(WARNING_FROM * maximum, 9) else "ok"
@@ -119,10 +130,10 @@ def message(record: BudgetRecord, renews: str | None) -> str:
     renewal = f" It renews {renews}." if renews else ""
     if not renews and (record["exceeded"] or record["nearing"]) == QUOTA.name:
         renewal = " Its reset is not known, so that figure holds for an hour."
-    return f"{figures(record)}{renewal} {way_on(record)}"
+    return f"{figures(record)}{renewal} {how_to_go_on(record)}"
 
 
-def way_on(record: BudgetRecord) -> str:
+def how_to_go_on(record: BudgetRecord) -> str:
     """Return what a person can do about a budget that is spent, or nearly so."""
     reason = record["exceeded"] or record["nearing"]
     if reason == STOP_AT:

@@ -9,13 +9,15 @@ AFTER_TOOLS = HookKind.STEP_ENDED, HookKind.TOOL_RETURNED  # where a client pass
 
 
 class BudgetState(NamedTuple):
-    """How one budget stands, as far as a hook's answer depends on it."""
+    """What one budget or run contributes to a hook's answer: a refusal, or advice."""
 
     why_spent: str | None = None
     advice: Mapping[str, str] = {}  # facts for the model, each under a topic
 
 
 class Answer(NamedTuple):
+    """A verdict, and which advice it gives, so that the caller can avoid repeating that."""
+
     verdict: Verdict
     advised: Sequence[str] = ()  # the topics of the advice in it
 

@@ -9,7 +9,7 @@ from hydrad.protocol.display import dollars, span, tokens
 
 
 def spent(run: Mapping[str, Any]) -> str:
-    """Return the cost and the time, then each other counter that says something."""
+    """Return a run's cost and time, then each other counter that is worth showing."""
     return ", ".join(filter(None, (cost_and_time(run), other_counters(run)))) + caveats(run)
 
 
@@ -23,16 +23,16 @@ def other_counters(run: Mapping[str, Any]) -> str:
 
 
 def _against_limit(run: Mapping[str, Any], limit: Limit) -> str:
-    """Return a counter, with its limit if it has one. One that says nothing is empty."""
+    """Return a counter, with its limit if it has one. Empty if it is not worth showing."""
     amount, maximum = run["counters"].get(limit.counter), run["limits"].get(limit.field)
     if amount is None:
         return ""
     if maximum is not None:
         figures = f"{_figure(limit, amount)}/{_maximum(limit, maximum)}"
-        return _counted(limit.shown.format(figures), maximum)
+        return _singular_if_one(limit.shown.format(figures), maximum)
     if limit is DEADLINE or (amount and limit in (COST, STEPS, CALLS, TOKENS)):
         figure = tokens(amount) if limit is TOKENS else _figure(limit, amount)
-        return _counted(limit.shown.format(figure), amount)
+        return _singular_if_one(limit.shown.format(figure), amount)
     return ""
 
 
@@ -95,8 +95,8 @@ def _figure(limit: Limit, amount: float) -> str:
 
 def _maximum(limit: Limit, maximum: float) -> str:
     """Return a limit's figure, without rounding away a fraction of a cent."""
-    is_fine = limit.kind == "dollars" and round(maximum, 2) != maximum
-    return f"${maximum:,.15g}" if is_fine else _figure(limit, maximum)
+    has_fraction_of_cent = limit.kind == "dollars" and round(maximum, 2) != maximum
+    return f"${maximum:,.15g}" if has_fraction_of_cent else _figure(limit, maximum)
 
 
 def with_unit(limit: Limit, maximum: float) -> str:
@@ -104,9 +104,9 @@ def with_unit(limit: Limit, maximum: float) -> str:
     if limit.kind in ("dollars", "duration"):
         _, space, rest = limit.unit.partition(" ")  # the figure shows the unit itself
         return _maximum(limit, maximum) + space + rest
-    return _counted(f"{_maximum(limit, maximum)} {limit.unit}", maximum)
+    return _singular_if_one(f"{_maximum(limit, maximum)} {limit.unit}", maximum)
 
 
-def _counted(words: str, amount: float) -> str:
+def _singular_if_one(words: str, amount: float) -> str:
     """Make the first plural among the words singular, if the amount is one."""
     return re.sub(r"(?<=[a-z])s\b", "", words, count=1) if amount == 1 else words

@@ -256,7 +256,7 @@ class Daemon:
         if not (self.engine.runs.is_open(run.id) and opened.has_vanished(now)):
             return
         run.set_elapsed(max(opened.alive_at - run.terms.started_at, 0), now)
-        run.progress.waiting.count(False, opened.alive_at)
+        run.progress.waiting.set_waiting(False, opened.alive_at)
         self.engine.end_run(opened, VANISHED, now)
         if opened.folder and os.path.basename(opened.folder).startswith(SCRATCH_PREFIX):
             await anyio.to_thread.run_sync(shutil.rmtree, opened.folder, True)

@@ -1,12 +1,10 @@
 """The facts that `--advise` has for an agent, each under a topic so that it is given once."""
 
-from hydrad.budget.limits import REPEATS
+from hydrad.budget.limits import REPEATS, WARNING_FROM
 from hydrad.budget.words import running_out, used_of
 from hydrad.context import Mode
 from hydrad.protocol.points import in_words, is_near
 from hydrad.protocol.records import RunRecord, SessionRecord
-
-NEARLY_SPENT = 0.8
 
 
 def mode_topic(mode: Mode) -> str:
@@ -38,5 +36,5 @@ def about_limits(run: RunRecord) -> dict[str, str]:
     return {
         limit.name: f"This run has used {used_of(run, limit)}; it ends at that limit."
         for limit, share in running_out(run).items()
-        if limits[limit.field] and share >= NEARLY_SPENT
+        if limits[limit.field] and share >= WARNING_FROM
     }

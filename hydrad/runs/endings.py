@@ -13,10 +13,17 @@ from hydrad.protocol.points import why_reached
 from hydrad.protocol.records import OUTAGES, OutcomeName
 from hydrad.runs.phases import Reason
 
-STOPPED, STOPPED_AT, COUNTER, DEADLINE, UNGOVERNED = 121, 122, 123, 124, 125
+# The exit statuses of `hydrad run`.
+STOPPED = 121  # on request
+STOPPED_AT = 122  # the context has reached `--stop-at`
+COUNTER = 123  # any limit but the deadline was reached
+DEADLINE = 124
+UNGOVERNED = 125  # the limits could not be enforced
 
 
 class Ending(NamedTuple):
+    """What a reason to stop means for the user: an exit status, an outcome and a sentence."""
+
     status: int
     outcome: OutcomeName
     words: str  # `{point}` is the limit or the level that was reached
@@ -80,7 +87,7 @@ VANISHED = Exit(why="its processes vanished, as in a power cut", cut_off="interr
 
 
 def ending_of(run: Mapping[str, Any]) -> Ending | None:
-    """Return the row for the run's reason to stop, with its words filled in. None if it goes on."""
+    """Return the ending for a run's reason to stop, with its words filled in, or None."""
     reason = run["exceeded"] or run["stopped"]
     if (ending := ENDINGS.get(reason)) is None:
         return None
@@ -94,6 +101,7 @@ def ending_of(run: Mapping[str, Any]) -> Ending | None:
 
 
 def why_over(run: Mapping[str, Any]) -> str | None:
+    """Return a run's reason to stop, in words, or None if it has none."""
     return ending.words if (ending := ending_of(run)) else None
 
 
@@ -129,7 +137,11 @@ def _outcome_of(run: Mapping[str, Any], exit: Exit) -> OutcomeName:
 
 
 def _why(run: Mapping[str, Any], exit: Exit, outcome: OutcomeName) -> str:
-    """Put the cause, which only the daemon knows, between the supervisor's words and its notes."""
+    """Return the `why` of a `run_ended` event.
+
+    The supervisor's text is a sentence, and then notes after semicolons. The cause, which only the
+    daemon knows, goes between the two.
+    """
     if exit.status is None:
         told = why_over(run) or exit.why or "it was ended"
     else:
@@ -141,7 +153,7 @@ def _why(run: Mapping[str, Any], exit: Exit, outcome: OutcomeName) -> str:
 
 
 def _why_no_wait(run: Mapping[str, Any], outcome: OutcomeName) -> str:
-    """Return why `--max-wait` did not carry a run through what has ended it, if it could have."""
+    """Return why `--max-wait` did not help, if the run ended for something that it waits for."""
     is_held_up = outcome in ("limited", "failed") or run["exceeded"] in ("quota", "budget")
     if run.get("max_wait") is None or not is_held_up:
         return ""

@@ -24,7 +24,7 @@ class SessionFacts(NamedTuple):
     work: Work = Work()
     own: SessionRecord | None = None
     main: SessionRecord | None = None  # of the main session in the same client
-    is_runs_main: bool = True  # that one is the run's main session, or one of a script's
+    is_runs_main: bool = True  # `main` is the run's main session, or the run is a script
     hooks_report_steps: bool = True  # if not, steps are counted from the transcript
     file: FileFacts = FileFacts()
 
@@ -32,7 +32,10 @@ class SessionFacts(NamedTuple):
 def note_sender(
     run: Run, event: HookEvent, now: Now, client: tuple[int, int] | None = None, level: int = 0
 ) -> Member:
-    """Note which agent has sent a hook, and where it stands in the run."""
+    """Record which agent has sent a hook, and its depth in the run. Returns that member.
+
+    `client` is the agent's process, and `level` how many agents stand above that process.
+    """
     session, depth = event.who.session, level + event.depth
     if starter := run.members.get(event.started_by or ""):
         depth = max(depth, starter.depth + 1)
@@ -98,7 +101,11 @@ def stop_chain(run: Run, why: Fault, cause: str | None = None) -> None:
 
 
 def check_context(run: Run, session: SessionRecord | None, is_due: bool = False) -> None:
-    """Apply `stop_at` between two steps. With `is_due`, an unknown window stops the run too."""
+    """Hand off or stop if a session has reached `stop_at`. Call it between two steps.
+
+    `is_due` means that the session's window should be known by now, so an assumed one stops the run
+    too.
+    """
     point = run.terms.stop_at
     if point is None or run.state.is_handing_off or session is None or not is_measured(session):
         return
@@ -189,6 +196,7 @@ def _check_contexts(run: Run, member: Member, facts: SessionFacts, is_due: bool 
 def _answer(
     run: Run, member: Member, kind: HookKind, session: SessionRecord | None, now: Now
 ) -> Verdict:
+    """Return a refusal if the run refuses, or else any new advice."""
     budgets = []
     if run.refuses:  # as it does once any run above it is spent
         budgets.append(BudgetState(why_spent=why_refused(run.record(now))))
@@ -207,6 +215,6 @@ def _answer(
 
 
 def _advise_only_a_rise(member: Member, mode: Mode) -> None:
-    """Treat the modes below this one as told, and those above it as news for the next time."""
+    """Mark the advice on lower modes as given, and allow that on higher modes again."""
     member.note_advice(advice.mode_topic(lower) for lower in Mode if lower < mode)
     member.forget_advice([advice.mode_topic(higher) for higher in Mode if higher > mode])

@@ -24,11 +24,15 @@ class Caller(NamedTuple):
 
 
 class CountedHook(NamedTuple):
+    """A hook that has been counted, kept so that a retry or a duplicate is not counted again."""
+
     digest: str
     callers: dict[str, str]  # the invocation of each registration that has sent it, in order
 
 
 class Member(Struct, gc=False):
+    """The state of one session in a run. Its stored form is `MemberState`, field for field."""
+
     # Where it stands in the run's tree of agents.
     client: tuple[int, int] | None = None  # its process
     level: int = 0  # how many agents stand above that process
@@ -49,8 +53,8 @@ class Member(Struct, gc=False):
     responses_at_start: int = 0  # in its transcript
     # How its transcript stood at the hook for its latest step's end, or else at its first hook.
     step_ended_at: float = 0.0
-    responses: int = 0  # that it showed
-    late: int = 0  # steps that it did not show
+    responses: int = 0  # in the transcript then
+    late: int = 0  # steps that had ended, and were not in the transcript yet
     # Whether its responses show any usage.
     has_paid: bool = False  # the run has been charged tokens for it or for a subagent of it
     has_answered: bool = False
@@ -60,16 +64,17 @@ class Member(Struct, gc=False):
     def note_hook(
         self, client: tuple[int, int] | None, level: int, depth: int, stands_in: bool, at: float
     ) -> None:
+        """Record where the agent stands in the run, as of a hook that it sent at the time `at`."""
         self.client, self.level, self.depth = client, level, depth
         self.stands_in, self.hooked_at = stands_in, at
         self.step_ended_at = self.step_ended_at or at
 
     def rejoin(self) -> None:
-        """Forget how far its transcript was compared: it has worked outside the run meanwhile."""
+        """Forget how far the transcript was compared, as the session has worked outside the run."""
         self.compared, self.started_at, self.step_ended_at, self.late = None, 0.0, 0.0, 0
 
     def compare(self, work: Work) -> Work:
-        """Return what its transcript has gained since the last call; nothing at the first."""
+        """Return the work that the transcript has gained since the last call; none at the first."""
         before, self.compared = self.compared or work, work
         return Work(*(max(now - then, 0) for now, then in zip(work, before, strict=True)))
 
@@ -90,24 +95,28 @@ class Member(Struct, gc=False):
         self.in_step, self.running_tools, self.spawning, self.counted = False, 0, 0, []
 
     def note_place_in_transcript(self, steps: int) -> None:
+        """Remember the transcript's count of steps, if the agent is between two steps."""
         if not self.in_step:
             self.steps_before = steps
 
     def late_steps(self, responses: int, responded_at: float, and_one_more: bool = False) -> int:
-        """Return how many ended steps a transcript lacks, given its count and latest response.
+        """Return how many steps the hooks have reported as ended, and the transcript lacks.
 
-        A response that is dated after a step's end shows that all the earlier ones have come.
+        `responses` and `responded_at` are the transcript's count and the time of its latest
+        response. A response that is dated after a step's end shows that all the earlier ones have
+        come. `and_one_more` includes a step whose hook is not counted yet.
         """
         if responded_at >= self.step_ended_at > 0:
             return 0
         return max(self.late + and_one_more - max(responses - self.responses, 0), 0)
 
     def note_step_end(self, responses: int, responded_at: float, at: float) -> None:
+        """Record how the transcript stood when a hook reported the end of a step."""
         self.late = self.late_steps(responses, responded_at, and_one_more=True)
         self.responses, self.step_ended_at = responses, at
 
     def note_start(self, responses: int, at: float) -> None:
-        """Take the responses in its transcript for its history, which no step is waiting for."""
+        """Record the responses that the transcript had before the agent started in the run."""
         if not self.started_at:
             self.started_at, self.responses_at_start, self.responses = at, responses, responses
 
@@ -115,16 +124,17 @@ class Member(Struct, gc=False):
         self.has_output |= size > 0
 
     def has_counted(self, digest: str, caller: Caller) -> bool:
-        """Tell whether `is_repeat` would be true, and note nothing."""
+        """Tell whether a hook has been counted, as `is_repeat` does, but without recording it."""
         return any(
             hook.digest == digest and hook.callers.get(caller.via) in (None, caller.invocation)
             for hook in self.counted
         )
 
     def is_repeat(self, digest: str, caller: Caller) -> bool:
-        """Tell whether a hook has been counted: it is a retry, or from another registration.
+        """Tell whether a hook is a retry, or another registration's copy of a counted one.
 
-        Another invocation from the same registration is a new call, however alike the two look.
+        A copy is recorded, so that each registration is matched once. Another invocation from the
+        same registration is a new call, however alike the two look.
         """
         alike = [hook.callers for hook in self.counted if hook.digest == digest]
         if any(callers.get(caller.via) == caller.invocation for callers in alike):
@@ -136,6 +146,7 @@ class Member(Struct, gc=False):
         return False
 
     def remember(self, digest: str, caller: Caller) -> None:
+        """Record a hook as counted, for `is_repeat`."""
         hook = CountedHook(digest, {caller.via: caller.invocation})
         self.counted = [*self.counted[-REMEMBERED_HOOKS:], hook]
 
@@ -161,4 +172,5 @@ class Member(Struct, gc=False):
 
     def forget_advice(self, topics: Iterable[str]) -> None:
         """Allow advice on these topics again."""
-        self.advised = [topic for topic in self.advised if topic not in set(topics)]
+        forgotten = set(topics)
+        self.advised = [topic for topic in self.advised if topic not in forgotten]

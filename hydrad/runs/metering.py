@@ -1,7 +1,10 @@
 """Whether a run's limits can be trusted: which signs they need, and how late a transcript may be.
 
+A sign is one kind of evidence that a client gives, such as the tokens in its rows or a hook at the
+end of each step (`hydrad.protocol.signs`).
+
 Rows that are only late stop no run. Far from its limits the agent goes on, and near one it is held
-in its hook until they come. A sign that is missing from rows which have come does stop it.
+in its hook until they come. A sign that is missing from rows which have come does stop the run.
 """
 
 from typing import NamedTuple
@@ -58,6 +61,7 @@ def needs(run: Run, sign: Sign, hooks_report_steps: bool) -> bool:
 
 
 def needs_tokens(run: Run) -> bool:
+    """Tell whether a run, or one above it, has a limit on cost or tokens."""
     return any(needs(each, "tokens", True) for each in run.chain)
 
 
@@ -103,7 +107,10 @@ def unpaid_answers(run: Run) -> int:
 
 
 def could_be_spent(run: Run, responses: int, each: Amount) -> bool:
-    """Tell whether a cap could be passed if each agent at work had so many responses unread."""
+    """Tell whether unread responses, at `each` apiece, could pass a limit on cost or tokens.
+
+    They are `responses` of the calling agent, and one for each tool that is running.
+    """
     for above in run.chain:
         unread = responses + above.running_tools
         if above.allowance.would_pass(COST, unread * each.usd):

@@ -18,6 +18,8 @@ Reason = LimitName | Literal["budget"] | Stopped
 
 
 class Phase(StrEnum):
+    """Where a run is in its life."""
+
     WORKING = auto()
     FULL = auto()  # its context is at `--stop-at`, and it is about to hand off
     WRITING_NOTE = auto()  # its agent writes the note for the next session
@@ -27,6 +29,8 @@ class Phase(StrEnum):
 
 
 class Input(StrEnum):
+    """Something that happens to a run, and may move it to another phase."""
+
     FILLED = auto()  # its context has reached `--stop-at`, with a hand-off left
     RELAUNCHED = auto()  # its supervisor has ended one command, and starts the next
     MUST_WAIT = auto()
@@ -69,11 +73,15 @@ TRANSITIONS: dict[Phase, dict[Input, Phase]] = {
 
 
 class Pause(Struct, frozen=True, gc=False):
+    """What a paused run waits for, and until when."""
+
     reason: PauseReason
     until: float  # on the wall clock, which goes on while a laptop is suspended
 
 
 class State(Struct, frozen=True, gc=False):
+    """A run's phase, with the reason or the pause that goes with it."""
+
     phase: Phase = Phase.WORKING
     reason: Reason | None = None  # while it is set, the run's agents are refused
     left_note_unwritten: bool = False  # it stopped or ended in `WRITING_NOTE`
@@ -98,6 +106,7 @@ class State(Struct, frozen=True, gc=False):
 
     @property
     def is_at_a_limit(self) -> bool:
+        """Whether the reason to stop is a limit or a budget, which a record shows as `exceeded`."""
         return self.reason in BY_NAME or self.reason == "budget"
 
     def record(self) -> dict[str, Any]:

@@ -10,36 +10,36 @@ from typing import Any, cast
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
-from hydrad.budget.allowance import Allowance, charge_all, named
+from hydrad.budget.allowance import Allowance, charge_all, limits_set_in
 from hydrad.budget.limits import (
+    ADDITIVE,
     BY_NAME,
     COST,
     DEADLINE,
     DEPTH,
-    LIMITS,
     QUOTA,
     STALL,
     TOKENS,
     Limit,
     Rule,
 )
-from hydrad.budget.standing import state_of
-from hydrad.hook import ADVISED, BUDGETED, WATCHED, is_budgeted
+from hydrad.hook import is_budgeted
 from hydrad.protocol import Message
 from hydrad.protocol.records import RunRecord
 from hydrad.runs.endings import Exit, with_exit
+from hydrad.runs.ids import needs_hooks
 from hydrad.runs.member import Member
 from hydrad.runs.phases import Input, Pause, Phase, Reason, State, events_between
 from hydrad.runs.spending import Spending
 from hydrad.runs.summary import RunSummary
 from hydrad.runs.waiting import Waiting
+from hydrad.runs.warnings import nearly_used_up, warning_event
 from hydrad.spend.charges import Amount
 from hydrad.system.times import Now
 
-NOTE_STEPS = 8  # in which a model may try tools instead of writing its note, at a full context each
-
-_ADDITIVE = [limit for limit in LIMITS if limit.rule in (Rule.RESULT, Rule.ATTEMPT, Rule.GRANT)]
-_USED_UP = [*_ADDITIVE, QUOTA, DEADLINE]
+# A model that is asked for a hand-off note may try tools instead. Each such step costs a full
+# context, so the run stops after this many.
+NOTE_STEPS = 8
 
 
 class Terms(Struct, frozen=True, gc=False):
@@ -49,7 +49,7 @@ class Terms(Struct, frozen=True, gc=False):
     stop_at: str | None = None
     advise: bool = False
     parent: str | None = None
-    level: int = 0  # at which its agents stand in its parent
+    level: int = 0  # how many of its parent's agents stand above it; 0 if a script started it
     wraps: bool = False  # its command is not itself an agent, and may start many
     can_pause: bool = False  # its supervisor can end its agent, and resume the session later
 
@@ -59,7 +59,7 @@ class Progress(Struct, gc=False):
 
     announced: Phase | None = None  # the last phase that subscribers have heard of
     launch: int = 0  # the number of its current command; each hand-off takes two more
-    is_warned: bool = False  # they have heard that a limit is near
+    is_warned: bool = False  # subscribers have heard that a limit is near
     note_steps: int = 0  # since a hand-off note was asked for
     main: str | None = None  # the session that `stop_at` looks at
     spending: Spending = field(default_factory=Spending)
@@ -71,6 +71,12 @@ class Progress(Struct, gc=False):
 
 
 class Run(Struct, gc=False):
+    """A run's limits, counters, phase and members.
+
+    Each method changes only memory. In the daemon, follow a change with `Runs.changed`, which
+    announces and stores it.
+    """
+
     id: str
     terms: Terms
     allowance: Allowance
@@ -88,10 +94,11 @@ class Run(Struct, gc=False):
     def from_record(
         cls, record: Mapping[str, Any], terms: Terms, progress: Progress, started: float
     ) -> "Run":
+        """Rebuild a run from its record, and from the parts that the record does not show."""
         return cls(
             record["run"],
             terms,
-            Allowance(named(record["limits"]), dict(record["counters"])),
+            Allowance(limits_set_in(record["limits"]), dict(record["counters"])),
             started,
             RunSummary.from_record(record),
             State.from_record(record),
@@ -102,7 +109,7 @@ class Run(Struct, gc=False):
 
     @property
     def refuses(self) -> bool:
-        """Whether its agents must not go on."""
+        """Whether the run's agents must not go on: it is paused, full, stopping or over."""
         return self.state.reason is not None or self.state.pause is not None
 
     @property
@@ -119,7 +126,7 @@ class Run(Struct, gc=False):
 
     @property
     def missing_ancestor(self) -> str | None:
-        """The id of a budgeted run above this one that is not back yet after a lost store."""
+        """The id of a budgeted run above this one that is not restored yet after a lost store."""
         parent = self.chain[-1].terms.parent
         return parent if parent and is_budgeted(parent) and not self.refuses else None
 
@@ -127,10 +134,10 @@ class Run(Struct, gc=False):
     def deadline(self) -> float:
         return self.started + self.allowance.limits.get(DEADLINE.field, math.inf)
 
-    # Its phases.
+    # Phases.
 
     def stop(self, reason: Reason, cause: str | None = None) -> None:
-        """Stop it, unless it is stopping already. `cause` replaces the reason's usual words."""
+        """Stop the run, unless it is stopping already. `cause` replaces the reason's words."""
         if cause and self.state.phase is not Phase.STOPPING:
             self.summary.note_cause(cause)
         self.state = self.state.after(Input.MUST_STOP, reason)
@@ -153,9 +160,10 @@ class Run(Struct, gc=False):
                 run.stop_with_parent(run.above)
 
     def relaunch(self, launch: int) -> bool:
-        """Go on to the supervisor's next command. Returns False if that changes nothing.
+        """Move a hand-off on to the supervisor's next command. Returns False if nothing changes.
 
-        A supervisor repeats its number in every request, so only the very next number counts.
+        A supervisor repeats its command's number in every request, so only the very next number
+        counts.
         """
         state = self.state.after(Input.RELAUNCHED)
         if launch != self.progress.launch + 1 or state == self.state:
@@ -168,7 +176,7 @@ class Run(Struct, gc=False):
         return True
 
     def forget_command(self, launch: int) -> None:
-        """Let go of all that was under way in its last command, whose processes are gone."""
+        """Clear the steps and tools of the last command, whose processes are gone."""
         progress = self.progress
         progress.launch, progress.main = launch, None
         progress.note_steps = progress.unclaimed_tools = 0
@@ -177,27 +185,36 @@ class Run(Struct, gc=False):
             member.close_step()
 
     def pause(self, pause: Pause, now: Now, budget: tuple[str, str | None] | None = None) -> None:
+        """Pause the run, and start counting the time waited, here and in the runs above.
+
+        `budget` is the name and the session of the standing budget that it waits for, if any.
+        """
         self.state = self.state.after(Input.MUST_WAIT, pause=pause)
         self.progress.waiting.begin_pause(budget)
         for run in self.chain:
-            run.progress.waiting.count(True, now.wall)
+            run.progress.waiting.set_waiting(True, now.wall)
 
-    def end_pause_at(self, at: float) -> None:
+    def end_pause_by(self, at: float) -> None:
+        """Bring the end of the pause forward to the time `at`, unless it is earlier already."""
         if pause := self.state.pause:
             self.state = replace(self.state, pause=replace(pause, until=min(at, pause.until)))
 
     def wake(self, now: Now) -> None:
+        """End the pause, and clear the error and the quota that caused it."""
         self.state = self.state.after(Input.WOKE)
-        self.progress.waiting.count(False, now.wall)
+        self.progress.waiting.set_waiting(False, now.wall)
         self.summary.forget_error()
         self.allowance.set_used(QUOTA, 0)  # until its next response shows the new window
         self.moved(now.steady)
 
     def carry_on(self, earlier: Mapping[str, Any]) -> None:
-        """Start from an earlier run's counters. They are not charged to the runs above this one."""
+        """Take over the counters of the run that this one resumes, and stop if they pass a limit.
+
+        They are not charged to the runs above: a resumed script has them in its own counters.
+        """
         self.summary.carry_on(earlier)
         self.unpriced = earlier["unpriced"]
-        for limit in *_ADDITIVE, DEPTH:
+        for limit in *ADDITIVE, DEPTH:
             used, maximum = earlier["counters"].get(limit.counter, 0), self.allowance.maximum(limit)
             if limit.rule is Rule.ATTEMPT and earlier["exceeded"] == limit.name:
                 used = min(used, earlier["limits"][limit.field])  # the last one was refused
@@ -206,6 +223,7 @@ class Run(Struct, gc=False):
                 self.stop(limit.name)
 
     def count_note_steps(self, steps: int) -> None:
+        """Count steps that are taken in place of a hand-off note, and stop after too many."""
         if self.state.phase is Phase.WRITING_NOTE:
             self.progress.note_steps += steps
             if self.progress.note_steps >= NOTE_STEPS:
@@ -222,7 +240,7 @@ class Run(Struct, gc=False):
         self.above = None
         return [*news, with_exit(self.event("run_ended", now), exit)]
 
-    # Its place in the tree.
+    # The tree of runs, and the members.
 
     def put_below(self, parent: "Run | None") -> None:
         """Link this run to its parent, or with None, let go of a parent that has ended.
@@ -233,16 +251,16 @@ class Run(Struct, gc=False):
         self.above = parent
         if parent and (counted := parent.progress.awaited_children.pop(self.id, None)):
             own = self.additive_counters()
-            parent.charge({x: own[x.counter] - counted.get(x.counter, 0) for x in _ADDITIVE})
+            parent.charge({x: own[x.counter] - counted.get(x.counter, 0) for x in ADDITIVE})
             parent._count_unpriced(int(own["unpriced"] - counted.get("unpriced", 0)))
 
     def additive_counters(self) -> dict[str, float]:
-        """Return the counters that add up into its parent's."""
-        counters = {limit.counter: self.allowance.used(limit) for limit in _ADDITIVE}
+        """Return the counters that add up into the parent's."""
+        counters = {limit.counter: self.allowance.used(limit) for limit in ADDITIVE}
         return counters | {"unpriced": self.unpriced}
 
     def member(self, session: str) -> Member:
-        """Return what is kept of a session, which starts empty."""
+        """Return the member for a session, which is added if it is new."""
         return self.members.setdefault(session, Member())
 
     def restore_members(self, members: dict[str, Member]) -> None:
@@ -251,26 +269,27 @@ class Run(Struct, gc=False):
     def choose_main(self, session: str | None) -> None:
         self.progress.main = session
 
-    # Its counters.
+    # Counters.
 
     def charge(self, amounts: Mapping[Limit, float]) -> None:
-        """Charge each amount in turn.
+        """Charge each amount in turn to this run and those above, and stop any that passes a limit.
 
-        Results always count, and new work only while it may go on.
+        A result, such as a cost, always counts. New work counts only while the run may go on.
         """
         for limit, amount in amounts.items():
-            is_something = amount or limit.rule is Rule.PEAK
-            if is_something and (limit.rule is Rule.RESULT or not self.refuses):
+            is_chargeable = amount or limit.rule is Rule.PEAK
+            if is_chargeable and (limit.rule is Rule.RESULT or not self.refuses):
                 self._charge_chain(limit, amount)
 
     def pay(self, amount: Amount) -> None:
+        """Charge the dollars and tokens of a response, or of a correction to one."""
         self.charge({COST: amount.usd, TOKENS: amount.tokens})
         self._count_unpriced(amount.unpriced)
         if amount.tokens > 0:
             self.progress.waiting.note_response()
 
     def note_quota(self, used_pct: float) -> bool:
-        """Set its counter of quota. Returns False if nothing changes."""
+        """Set the counter of quota. Returns False if nothing changes."""
         if self.state.phase is Phase.STOPPING or used_pct == self.allowance.used(QUOTA):
             return False
         self.allowance.set_used(QUOTA, used_pct)
@@ -279,6 +298,7 @@ class Run(Struct, gc=False):
         return True
 
     def count_running(self, tools: int) -> None:
+        """Add to the count of running tools, here and above. `tools` may be negative."""
         for run in self.chain:
             run.running_tools = max(run.running_tools + tools, 0)
 
@@ -289,17 +309,20 @@ class Run(Struct, gc=False):
         self.count_running(-claimed)
         return claimed
 
-    # Its clocks.
+    # Terms that the supervisor learns only after the start.
 
     def note_wrapping(self) -> None:
-        """Note that its command is no agent, which may show only after the run has started."""
+        """Note that the command is no agent, though it may have the name of one."""
         self.terms = replace(self.terms, wraps=True)
 
-    def note_can_pause(self) -> None:
+    def allow_pausing(self) -> None:
+        """Note that the supervisor can end the agent, and resume its session later."""
         self.terms = replace(self.terms, can_pause=True)
 
+    # Clocks.
+
     def time_left_to_wait(self, now: Now) -> float:
-        """Return the seconds that are left of `--max-wait`, in this run and in those above it."""
+        """Return the seconds left of `--max-wait`: the least of this run and those above it."""
         left = (
             run.summary.max_wait - run.progress.waiting.total(now.wall)
             for run in self.chain
@@ -311,29 +334,30 @@ class Run(Struct, gc=False):
         self.started = now.steady - seconds
 
     def moved(self, at: float) -> None:
+        """Note progress at a time on the steady clock, which ends a stall here and above."""
         for run in self.chain:
             run.moved_at = max(run.moved_at, at)
 
-    def excuse_stillness(self, seconds: float, now: Now) -> None:
-        """Leave out of its stall some seconds in which it could not move, or nobody could see."""
+    def exclude_from_stall(self, seconds: float, now: Now) -> None:
+        """Leave out of the stall some seconds in which the run could not move, or was unseen."""
         self.moved_at = min(max(self.moved_at, self.started) + seconds, now.steady)
 
-    def still_for(self, now: Now) -> float:
-        """Return the seconds since it last moved; 0 if nothing in it could show progress."""
+    def stalled_for(self, now: Now) -> float:
+        """Return the seconds since the run's last progress; 0 if nothing in it could show any."""
         if self.state.reason == STALL.name:
             return self.allowance.used(STALL)
-        if self.state.pause or not (
-            self.summary.hooked or self.allowance.maximum(STALL) is not None
-        ):
+        is_watched = self.summary.hooked or self.allowance.maximum(STALL) is not None
+        if self.state.pause or not is_watched:
             return 0
         return round(max(now.steady - max(self.moved_at, self.started), 0), 3)
 
-    # What others see of it.
+    # Records and events.
 
     def record(self, now: Now) -> RunRecord:
+        """Return the run as clients see it."""
         counters = self.allowance.all_used()
         counters[DEADLINE.counter] = round(now.steady - self.started, 3)
-        counters[STALL.counter] = self.still_for(now)
+        counters[STALL.counter] = self.stalled_for(now)
         record = {
             "run": self.id,
             **asdict(self.summary),
@@ -350,6 +374,7 @@ class Run(Struct, gc=False):
         return cast(RunRecord, record)
 
     def event(self, kind: str, now: Now) -> Message:
+        """Return an event of this type, which carries the whole record."""
         event = {"type": kind, "time": now.text, **self.record(now)}
         if (limit := BY_NAME.get(self.state.reason or "")) and kind != "run_started":
             event |= {"limit": limit.name, "maximum": self.allowance.maximum(limit)}
@@ -358,54 +383,40 @@ class Run(Struct, gc=False):
         return event
 
     def news(self, now: Now) -> list[Message]:
-        """Return the events that subscribers have not had yet, short of the run's end."""
+        """Return the events that subscribers have not had yet, and mark them as announced."""
         kinds = events_between(self.progress.announced, self.state)
         self.progress.announced = self.state.phase
-        return [*(self.event(kind, now) for kind in kinds), *self._warnings(now)]
+        events = [self.event(kind, now) for kind in kinds]
+        if self.has_unannounced_warning(now):
+            limit = self.nearing(now)
+            self.progress.is_warned = limit is not None
+            events.append(warning_event(self.record(now), limit, now.text))
+        return events
 
     def nearing(self, now: Now) -> Limit | None:
-        """Return a limit that is nearly used up, if it has one."""
-        for limit in _USED_UP:
-            if maximum := self.allowance.maximum(limit):
-                used = (
-                    now.steady - self.started if limit is DEADLINE else self.allowance.used(limit)
-                )
-                if state_of(limit, used, maximum) != "ok":
-                    return limit
-        return None
+        """Return a limit that is nearly used up, if the run has one."""
+        return nearly_used_up(self.allowance, now.steady - self.started)
 
     def has_unannounced_warning(self, now: Now) -> bool:
+        """Tell whether a limit has come near, or has been extended, since the last `news`."""
         is_near = self.nearing(now) is not None
         return self.state.phase is not Phase.STOPPING and is_near != self.progress.is_warned
 
-    def _warnings(self, now: Now) -> list[Message]:
-        """Return a `budget` event if a limit has come near, or has been extended since."""
-        if not self.has_unannounced_warning(now):
-            return []
-        record, limit = self.record(now), self.nearing(now)
-        self.progress.is_warned = limit is not None
-        before, state = ("ok", "warning") if limit else ("warning", "ok")
-        event = {"type": "budget", "time": now.text, "run": self.id, "per": "run", "session": None}
-        event |= {"name": record["name"], "cwd": record["cwd"], "parent": record["parent"]}
-        figures = {"limits": named(record["limits"]), "counters": record["counters"]}
-        states = {"exceeded": None, "nearing": limit and limit.name, "state": state}
-        return [event | figures | states | {"resets_at": None, "from": before, "to": state}]
-
     def continue_from(self, event: Mapping[str, Any]) -> None:
-        """Take up the run at a logged event that the store had not seen."""
+        """Bring the run up to an event that is in the log, but that the store had not seen."""
         logged = State.from_record(event)
         if logged.phase is Phase.STOPPING:
             self.state = self.state.after(Input.MUST_STOP, logged.reason)
         elif logged.pause or self.state.pause:
             self.state = logged
-        self.allowance = Allowance(named(event["limits"]), self.allowance.counters)
-        is_stop = event["type"] in ("limit_exceeded", "run_stopped")
-        self.progress.announced = (
-            Phase.STOPPING if is_stop else Phase.PAUSED if logged.pause else Phase.WORKING
-        )
+        self.allowance = Allowance(limits_set_in(event["limits"]), self.allowance.counters)
+        if event["type"] in ("limit_exceeded", "run_stopped"):
+            self.progress.announced = Phase.STOPPING
+        else:
+            self.progress.announced = Phase.PAUSED if logged.pause else Phase.WORKING
 
     def lose_chain(self) -> None:
-        """Start its events again from `run_started`, as the log no longer holds them."""
+        """Start the run's events again from `run_started`, as the log no longer holds them."""
         self.progress.announced = None
 
     def _count_unpriced(self, tokens: int) -> None:
@@ -422,13 +433,3 @@ class Run(Struct, gc=False):
             if not fitted:
                 run.stop(limit.name)
         self.follow_ancestors()
-
-
-def new_id(needs_hooks: bool, advise: bool, unique: bytes) -> str:
-    """Make a run's id. Its prefix tells a hook whether to deny when the daemon is down."""
-    return (BUDGETED if needs_hooks else ADVISED if advise else WATCHED) + unique.hex()
-
-
-def needs_hooks(limits: Mapping[str, Any], stop_at: str | None, parent: str | None = None) -> bool:
-    has_limit = Allowance(named(limits)).needs_hooks
-    return has_limit or stop_at is not None or is_budgeted(parent or "")

@@ -6,10 +6,11 @@ from hydrad.spend.charges import Amount
 
 
 class Spending(Struct, gc=False):
-    """A run pays for a charge when it is first recorded.
+    """Keeps a run from paying twice for a charge.
 
-    If the store loses charges, they are recorded a second time as their transcripts are read
-    again. The run has paid for those already, so they are set against a credit.
+    A run pays for a charge when it is first recorded. If the store loses charges, they are recorded
+    a second time as their transcripts are read again. The run has paid for those already, so they
+    are set against a credit.
     """
 
     paid: Amount = Amount()  # for what a transcript could show again
@@ -30,7 +31,7 @@ class Spending(Struct, gc=False):
         self.prices_have_changed = True
 
     def was_paid_by_child(self, at: float) -> bool:
-        """Tell whether a newly recorded charge of an ended child run is only a lost one."""
+        """Tell whether an ended child's charge, dated `at`, was paid before the store lost it."""
         return at <= self.credit_until
 
     def due_for(self, amount: Amount, at: float, is_correction: bool = False) -> Amount:

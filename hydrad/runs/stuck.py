@@ -37,7 +37,8 @@ def waits_for_reset(session: SessionRecord, now: Now) -> bool:
 
 
 def check_stall(run: Run, now: Now) -> None:
-    maximum, still_for = run.allowance.maximum(STALL), run.still_for(now)
-    if not run.refuses and maximum is not None and still_for >= maximum:
-        run.allowance.set_used(STALL, still_for)
+    """Stop a run that has made no progress for as long as `--max-stall` allows."""
+    maximum, stalled_for = run.allowance.maximum(STALL), run.stalled_for(now)
+    if not run.refuses and maximum is not None and stalled_for >= maximum:
+        run.allowance.set_used(STALL, stalled_for)
         run.stop(STALL.name)

@@ -14,7 +14,10 @@ _URGENT_FIRST = *NEEDS_A_PERSON, "working", "ready"
 
 
 class RunSummary(Struct, gc=False):
-    """These fields go into the run's record as they are, so no list is changed in place."""
+    """The descriptive fields of a run's record, under the record's own names.
+
+    They go into each record without a copy, so no list is changed in place.
+    """
 
     name: str | None = None
     cwd: str | None = None
@@ -55,11 +58,14 @@ class RunSummary(Struct, gc=False):
             self.pct = pct
 
     def note_activities(self, activities: Collection[ActivityName]) -> None:
-        """Show the most urgent of its sessions' activities. With none, the last one stays."""
+        """Show the most urgent of the sessions' activities. With none, the last one stays."""
         self.activity = next((x for x in _URGENT_FIRST if x in activities), self.activity)
 
     def note_error(self, session: SessionRecord) -> None:
-        """Show a main session's API error. Another's stays while `activity` is still about that."""
+        """Show a main session's API error, or that it has none.
+
+        Another session's error stays for as long as `activity` is still `failed` or `limited`.
+        """
         if session.get("error") or self.activity not in ("failed", "limited"):
             self.error, self.resets_at = session.get("error"), session["resets_at"]
 
@@ -70,9 +76,11 @@ class RunSummary(Struct, gc=False):
         self.activity = self.error = self.resets_at = None
 
     def note_skipped_run(self) -> None:
+        """Count a run inside this one that `--resume` has found to be done already."""
         self.skipped += 1
 
     def inherit_max_wait(self, script: "RunSummary") -> None:
+        """Take the `--max-wait` of the script that started the run, unless the run has its own."""
         if self.max_wait is None:
             self.max_wait = script.max_wait
 
@@ -87,7 +95,7 @@ class RunSummary(Struct, gc=False):
         self.cause = cause
 
     def note_login(self, has_quota: bool) -> None:
-        """Note whether one of its agents has a quota. One that has is enough."""
+        """Note whether an agent's login has a quota. The run has one if any of its agents has."""
         self.has_quota = self.has_quota or has_quota
 
     def note_denial(self) -> None:
@@ -101,5 +109,5 @@ class RunSummary(Struct, gc=False):
 
 
 def shown_activity(session: SessionRecord) -> ActivityName | None:
-    """Return what a session adds to its run's activity. A subagent's error is its parent's job."""
+    """Return what a session adds to its run's activity. A subagent counts only if it is stuck."""
     return None if session["parent"] and session["activity"] not in STUCK else session["activity"]

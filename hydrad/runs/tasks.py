@@ -7,7 +7,9 @@ _Run = Mapping[str, Any]
 
 
 class Task(NamedTuple):
-    attempts: list[_Run]  # the first one first
+    """A run and the runs that it resumes, shown as one piece of work."""
+
+    attempts: list[_Run]  # oldest first
     parent: str | None  # the latest attempt at the task that it is part of, if that is listed
 
     @property

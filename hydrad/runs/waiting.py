@@ -24,19 +24,23 @@ _CAUSES: dict[PauseReason, str] = {
 
 
 class Waiting(Struct, gc=False):
-    """The time in which a run was paused, or a run inside it. It is kept on the wall clock."""
+    """How long a run, or a run inside it, has been paused, and what the current pause needs.
+
+    Times are on the wall clock, which goes on while a laptop is suspended.
+    """
 
     finished: float = 0.0  # seconds, without the pause that is under way
-    since: float | None = None  # when that one began
+    since: float | None = None  # when the pause that is under way began
     failures: int = 0  # attempts in a row that an API error has ended with no response
-    budget: tuple[str, str | None] | None = None  # the one that it waits for, and its session
+    budget: tuple[str, str | None] | None = None  # the awaited budget's name and session
     has_refused: bool = False  # in this pause, a hook has kept an agent from going on
 
     def total(self, now: float) -> float:
+        """Return the seconds waited so far, with the pause that is under way."""
         return self.finished + (0 if self.since is None else max(now - self.since, 0))
 
-    def count(self, is_waiting: bool, now: float) -> bool:
-        """Start or stop its clock. Returns False if that changes nothing."""
+    def set_waiting(self, is_waiting: bool, now: float) -> bool:
+        """Start or stop counting the time. Returns False if that changes nothing."""
         if is_waiting == (self.since is not None):
             return False
         self.finished, self.since = self.total(now), now if is_waiting else None

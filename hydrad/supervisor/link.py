@@ -20,7 +20,7 @@ from hydrad.client.starter import CannotStart, Starter
 from hydrad.errors import CannotGovern
 from hydrad.protocol import Message, encode
 from hydrad.runs.endings import Exit, why_over, with_exit
-from hydrad.runs.run import new_id
+from hydrad.runs.ids import new_id
 from hydrad.supervisor import kernel
 from hydrad.supervisor.notes import Notes
 from hydrad.supervisor.plan import Plan

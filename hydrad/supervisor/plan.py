@@ -9,7 +9,7 @@ from hydrad.budget.limits import flags_of
 from hydrad.protocol import Message
 from hydrad.protocol.records import RunLimits
 from hydrad.runs.endings import Exit, ending_of
-from hydrad.runs.run import needs_hooks
+from hydrad.runs.ids import needs_hooks
 from hydrad.system.files import as_text
 
 NOT_RUNNABLE, NOT_FOUND = 126, 127  # exit statuses, as in a shell

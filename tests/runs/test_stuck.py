@@ -21,7 +21,7 @@ def test_a_childs_movement_counts_for_its_parent():
     stuck.check_stall(parent, Now(0, 17))
     assert parent.state.reason is None
     stuck.check_stall(parent, Now(0, 18))
-    assert (parent.state.reason, parent.still_for(Now(0, 99))) == ("stall", 10)
+    assert (parent.state.reason, parent.stalled_for(Now(0, 99))) == ("stall", 10)
 
 
 def test_a_childs_loop_counts_for_its_parent():

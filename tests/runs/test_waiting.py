@@ -42,7 +42,7 @@ def test_the_delay_of_an_outage_grows_to_a_bound_and_the_last_one_fits(error):
 def test_the_time_waited_is_the_sum_of_the_pauses(spans):
     waiting, now = Waiting(), 0
     for is_waiting, seconds in spans:
-        waiting.count(is_waiting, now)
+        waiting.set_waiting(is_waiting, now)
         now += seconds
     assert waiting.total(now) == sum(seconds for is_waiting, seconds in spans if is_waiting)
 
@@ -70,7 +70,7 @@ def test_a_pause_is_no_stall_and_shows_in_a_record_from_which_it_can_be_rebuilt(
     resumed = run.news(at(62))[0]
     assert (resumed["type"], resumed["waited"], resumed["error"]) == ("run_resumed", 55, None)
     assert (resumed["paused_until"], run.allowance.used(QUOTA)) == (None, 0)
-    assert (run.still_for(at(62)), run.refuses) == (2, False)
+    assert (run.stalled_for(at(62)), run.refuses) == (2, False)
 
 
 def test_a_late_charge_stops_a_paused_run_for_good():

@@ -8,7 +8,7 @@ from typing import cast
 import click
 
 from hydrad import hook
-from hydrad.budget.standing import STOP_AT, record_of, way_on
+from hydrad.budget.standing import STOP_AT, how_to_go_on, record_of
 from hydrad.cli.options import json_option
 from hydrad.cli.render import budgets as render
 from hydrad.cli.target import full_id, source_option, up_to_date_daemon
@@ -101,7 +101,7 @@ def _hints(shown: Sequence[Record]) -> Iterator[str]:
     for budget in spent[:MOST_HINTS]:
         yield ""
         where = f" in {render.scope(budget)}" if budget["exceeded"] == STOP_AT else ""
-        yield f"{budget['name']} is spent{where}. {way_on(cast(BudgetRecord, budget))}"
+        yield f"{budget['name']} is spent{where}. {how_to_go_on(cast(BudgetRecord, budget))}"
     if any(budget["counters"].get("unpriced") for budget in shown):
         yield ""
         yield "Some tokens have no known price, and are charged at a similar model's rate."

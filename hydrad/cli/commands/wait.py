@@ -8,7 +8,8 @@ from typing import NoReturn
 
 import click
 
-from hydrad.budget.gauges import STATES, quota_state
+from hydrad.budget.gauges import STATES
+from hydrad.budget.quota import quota_state
 from hydrad.cli.options import DURATION, MODES, activity_option, json_option
 from hydrad.cli.render.budgets import summary
 from hydrad.cli.render.events import tell, tell_of_hosts
@@ -116,7 +117,7 @@ def _limit_at(
             if budget and "run" not in record and record["state"] in _from(budget):
                 return record, f"{summary(record)}{_where(record)}"
         for record in _present(message, "quota", "quota"):
-            if quota and record.get("to", quota_state(record)) in _from(quota):
+            if quota and record.get("to", quota_state(record["used_pct"])) in _from(quota):
                 return record, f"{display.quota(record, (), time.time())}{_where(record)}"
     return None
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import click
 
-from hydrad.budget.gauges import gauges, in_short, quota_state
+from hydrad.budget.gauges import gauges, in_short
+from hydrad.budget.quota import quota_state
 from hydrad.cli.render import budgets as render
 from hydrad.cli.render.events import event_line
 from hydrad.cli.render.run_words import state_line
@@ -114,7 +115,7 @@ def _quota_lines(quotas: Sequence[Record], width: int) -> list[str]:
             if lines[-1] and len(click.unstyle("  ".join(["quota", *lines[-1], words]))) > width:
                 lines.append([])
             lines[-1].append(
-                click.style(words, fg=None if quota_state(quota) == "ok" else "yellow")
+                click.style(words, fg=None if quota_state(quota["used_pct"]) == "ok" else "yellow")
             )
         if len(lines) <= 2:
             break

@@ -1,6 +1,6 @@
 """The public requests about standing budgets."""
 
-from hydrad.budget.allowance import named
+from hydrad.budget.allowance import limits_set_in
 from hydrad.daemon.api.runs import check_window
 from hydrad.daemon.daemon import Daemon
 from hydrad.protocol import Message, requests
@@ -13,7 +13,7 @@ STORE_TIMEOUT = 5.0
 async def extend(daemon: Daemon, request: requests.BudgetExtend) -> Message:
     await daemon.settings_problem()  # which takes in an edit that has just been saved
     daemon.engine.process(now := clock.now())
-    limits, session = named(request["limits"]), request.get("session")
+    limits, session = limits_set_in(request["limits"]), request.get("session")
     check_window(
         request["limits"], name := request["budget"], daemon.engine.budgets.window_of(name)
     )

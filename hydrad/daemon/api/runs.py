@@ -1,6 +1,6 @@
 """The public requests about runs, which orchestrators and the commands that steer a run send."""
 
-from hydrad.budget.allowance import named, quota_window_in
+from hydrad.budget.allowance import limits_set_in, quota_window_in
 from hydrad.budget.limits import COST, LIMITS, QUOTA
 from hydrad.daemon.daemon import Daemon
 from hydrad.daemon.runs.open_run import OpenRun
@@ -35,7 +35,7 @@ class RunRequests:
             self._runs.changed(opened, now)
         else:
             check_window(request["limits"], request["run"], opened.run.summary.quota_window)
-            self._runs.extend(opened, request["run"], named(request["limits"]), now)
+            self._runs.extend(opened, request["run"], limits_set_in(request["limits"]), now)
             if request["limits"].get(QUOTA.field):
                 self._engine.pauses.check_extended(opened.run, now)
         return reply_with(opened, now)

@@ -1,7 +1,8 @@
 """A client's status line: what its payload adds to the transcript, and the text to show."""
 
 from hydrad.agents.windows import level_in
-from hydrad.budget.gauges import in_short, quota_state, urgency
+from hydrad.budget.gauges import in_short, urgency
+from hydrad.budget.quota import quota_state
 from hydrad.context import mode_for, percentage
 from hydrad.daemon.engine import Engine, Row
 from hydrad.daemon.reading.follower import Follower
@@ -56,7 +57,7 @@ class StatusLine:
             quota
             for quota in self._engine.quotas.records(now)
             if quota["agent"] == tracked.session.agent
-            and (quota_state(quota) != "ok" or quota.get("runs_out_at"))
+            and (quota_state(quota["used_pct"]) != "ok" or quota.get("runs_out_at"))
             and quota.get("account") == self._engine.streams.account_behind(tracked)
         ]
         fullest = max(pressing, key=lambda quota: quota["used_pct"], default=None)

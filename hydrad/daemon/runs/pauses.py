@@ -78,7 +78,7 @@ class Pauses:
         for opened in self._runs:
             pause = opened.run.state.pause
             if pause and pause.reason == "quota" and any(x is extended for x in opened.run.chain):
-                opened.run.end_pause_at(now.wall)
+                opened.run.end_pause_by(now.wall)
                 self._runs.changed(opened, now)
 
     def tick(self, now: Now) -> None:
@@ -90,7 +90,7 @@ class Pauses:
             self._wake(due, now)
         waiting = {run.id for x in paused if x.run.state.pause for run in x.run.chain}
         for opened in list(self._runs):
-            if opened.run.progress.waiting.count(opened.run.id in waiting, now.wall):
+            if opened.run.progress.waiting.set_waiting(opened.run.id in waiting, now.wall):
                 self._runs.changed(opened, now)
 
     def _is_due(self, run: Run, now: Now) -> bool:

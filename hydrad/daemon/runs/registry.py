@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from hydrad.budget.allowance import Allowance, named, quota_window_in
+from hydrad.budget.allowance import Allowance, limits_set_in, quota_window_in
 from hydrad.budget.limits import DEADLINE, LIMITS
 from hydrad.daemon.runs.lineage import level_of
 from hydrad.daemon.runs.open_run import OpenRun
@@ -16,8 +16,9 @@ from hydrad.protocol import Message, requests
 from hydrad.protocol.records import DEEPEST
 from hydrad.protocol.requests import Refused
 from hydrad.runs.endings import Exit, why_over
+from hydrad.runs.ids import needs_hooks, new_id
 from hydrad.runs.phases import Phase
-from hydrad.runs.run import Run, Terms, needs_hooks, new_id
+from hydrad.runs.run import Run, Terms
 from hydrad.runs.summary import RunSummary
 from hydrad.store.store import Store
 from hydrad.store.tables.ended_runs import ENDED_RUNS, EndedRun
@@ -162,7 +163,7 @@ class Runs:
         if facts.get("wraps"):
             opened.run.note_wrapping()
         if facts.get("can_pause"):
-            opened.run.note_can_pause()
+            opened.run.allow_pausing()
         opened.note_resting(facts.get("is_resting", False))
         self._note_need(opened, opened.run.needs_hooks and not opened.is_resting)
         if opened.is_resting:
@@ -279,7 +280,10 @@ class Runs:
                 f"HYDRAD_RUN puts this run inside {parent}, which has ended or is not known; "
                 "unset it if it is only left over from that run",
             )
-        limits, terms = named(options.get("limits")), self.terms_of(options, parent, pid, now.wall)
+        limits, terms = (
+            limits_set_in(options.get("limits")),
+            self.terms_of(options, parent, pid, now.wall),
+        )
         id = id or new_id(needs_hooks(limits, terms.stop_at, parent), terms.advise, os.urandom(6))
         more = {"started_at": now.text, "quota_window": quota_window_in(options.get("limits"))}
         summary = RunSummary.from_record({**options, **more, "agent": None})  # a session tells

@@ -29,7 +29,7 @@ class Watchdog:
             if run.progress.waiting.since or self._waits_for_reset(opened, now):
                 run.moved(now.steady)
             elif passed > LONGEST_TICK or _is_suspended(opened):
-                run.excuse_stillness(passed, now)
+                run.exclude_from_stall(passed, now)
             else:
                 stuck.check_stall(run, now)
                 if run.refuses:

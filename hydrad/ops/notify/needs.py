@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from hydrad.budget.gauges import quota_state
+from hydrad.budget.quota import quota_state
 from hydrad.protocol.display import Record
 from hydrad.protocol.records import NEEDS_A_PERSON
 from hydrad.system.times import to_seconds
@@ -116,7 +116,7 @@ class Needs(Struct):
 
     def _take_quota(self, quota: Record, at: float) -> str:
         key = f"quota {quota['agent'], quota.get('account'), quota['window']}"
-        self._set_level(key, "quota", quota, _LEVELS.get(quota_state(quota), 0), at)
+        self._set_level(key, "quota", quota, _LEVELS.get(quota_state(quota["used_pct"]), 0), at)
         return key
 
     def _set_level(self, key: str, topic: str, record: Record, level: int, at: float) -> None:
