@@ -74,7 +74,7 @@ class Reader(Struct, gc=False):
 class Layout(ABC):
     """Each subclass is read by one of `hydrad.sources`."""
 
-    folder: str  # under the agent's home
+    folder: str = ""  # under the agent's home; empty if its files are in the home itself
 
     variables: tuple[str, ...] = ()  # those that say where its files and settings are
 
