@@ -47,6 +47,10 @@ class StandingGate:
             until = min(until, clock.now().steady + RESPONSE_TIMEOUT)
         file = main if event.logged_at else tracked
         await read_until(self._follower, file, lambda: _has_rows(file, event), until)
+        if event.logged_at and event.depth and event.kind is HookKind.TOOL_REQUESTED:
+            # A subagent asks for a tool before the end of its response, which has the usage.
+            until = min(until, clock.now().steady + RESPONSE_TIMEOUT)
+            await read_until(self._follower, file, lambda: _has_responded(tracked), until)
 
     async def _for_other_sessions(self, until: float) -> None:
         """Wait until a daemon that has just started knows what was spent while none ran."""
@@ -87,3 +91,8 @@ def _has_rows(tracked: Tracked, event: HookEvent) -> bool:
         activity = tracked.session.activity
         return activity.logged is not None and not activity.is_in_turn
     return True
+
+
+def _has_responded(tracked: Tracked) -> bool:
+    """Tell whether a session's rows have a response since its latest tool returned."""
+    return tracked.session.crosscheck.responded_at > tracked.session.activity.returned_at
