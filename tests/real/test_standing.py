@@ -11,6 +11,7 @@ from tests.rig.clients import Sandbox
 from tests.rig.home import eventually
 from tests.rig.profiles import PROFILES
 from tests.rig.standing import (
+    DAILY,
     EXTEND,
     STEP,
     STEPS_TO_SPEND,
@@ -37,7 +38,7 @@ def said(done):
 
 
 def test_a_headless_turn_ends_at_the_cap_and_the_session_goes_on_once_extended(home, client):
-    install(client)
+    install(client, DAILY, {"name": "reserve", "per": "session", "max_quota": "90%"})
     profile, api = client.profile, client.api
     api.script(main=endless(profile), refused=[], again=[Step(text="Going on.")])
     stopped = client.run(*profile.command())

@@ -152,13 +152,12 @@ def test_a_stop_ends_one_turn_of_one_session_in_the_shared_server(real_codex):
         terminal = console.terminal
         terminal.enter("/goal RUN:goal", until=lambda: box.api.prompts("goal"))
         session = eventually(lambda: box.home.client.status()["sessions"], TIMEOUT)[0]["session"]
-        # A second client, on a tmux server of its own, but in the namespaces of Codex's server.
+        # A second client, in a window of its own, and in the namespaces of Codex's server.
         [server] = (x for x in box.home.processes() if "--managed-daemon" in x.cmdline())
         enter = [x.replace("--net", "--all") for x in box.enter[:3]]
         enter[1] = f"--target={server.pid}"
-        terminal.tmux(
-            "new-window", "-d", *enter, f"--wd={box.project}", *IN_SHARED_SERVER, "RUN:other"
-        )
+        other = *enter, "env", "-C", box.project, *IN_SHARED_SERVER, "RUN:other"
+        terminal.tmux("new-window", "-d", *other, env=box.env)
         eventually(lambda: box.api.prompts("other"), START_TIMEOUT)
 
         box.run("hydrad", "stop", "--session", session, check=True)

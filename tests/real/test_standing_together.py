@@ -14,7 +14,7 @@ from tests.rig.console import START_TIMEOUT
 from tests.rig.home import eventually, unbroken_chains
 from tests.rig.standing import DAILY, STEP, endless, install
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 TO_THE_CAP = 30  # responses, of all five together
 TEAMS = (

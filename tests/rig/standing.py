@@ -14,9 +14,9 @@ DAILY = {"name": "daily", "per": "day", "max_tokens": CAP}
 EXTEND = "hydrad extend --budget daily"
 
 
-def install(sandbox, budget=DAILY):
+def install(sandbox, budget=DAILY, *others):
     home = sandbox.home
-    put(home.settings, {"budgets": [budget]})
+    put(home.settings, {"budgets": [budget, *others]})
     home.serve()
     sandbox.run("hydrad", "install", "--no-service", check=True)
 
@@ -64,14 +64,16 @@ class Person:
         """Wait until the screen has these texts, and both the client and hydrad are at rest."""
         self.terminal.shows(*texts, without=self.profile.busy)
         eventually(lambda: set(self.activities().values()) == {"ready"})
+        eventually(lambda: not self.home.processes("hydrad-hook"))
 
     def is_refused(self, why):
         """Type a prompt, which must be refused for a reason that is not on the screen yet."""
         calls = len(self.api.requests)
-        self.terminal.enter("RUN:refused", until=lambda: why in self.terminal.screen())
+        # Some clients put the prompt back into the input box, where Enter would send it again.
+        self.terminal.enter("RUN:refused", until=lambda: why in self.terminal.screen(), every=10)
         self.is_told(why)
         assert len(self.api.requests) == calls
-        self.terminal.press("C-u")  # some clients put the prompt back into the input box
+        self.terminal.press("C-u")
 
     def compacts(self):
         self.terminal.enter(

@@ -38,19 +38,19 @@ class Terminal:
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
-    def press_until(self, key, done):
-        """Press a key once a second until it has its effect: clients drop keys as they redraw."""
-        for _ in range(30):
+    def press_until(self, key, done, every=1):
+        """Press a key every so many seconds until it has its effect: clients drop some keys."""
+        for _ in range(30 // every):
             self.press(key)
             with suppress(AssertionError):
-                return eventually(done, timeout=1)
+                return eventually(done, timeout=every)
         raise AssertionError(f"{key} had no effect on:\n{self.screen()}")
 
-    def enter(self, line, until):
+    def enter(self, line, until, every=1):
         """Type a line, and press Enter until the program has acted on it."""
         self.press("-l", line)
         self.shows(line)
-        self.press_until("Enter", until)
+        self.press_until("Enter", until, every)
 
     def __enter__(self):
         return self
