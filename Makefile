@@ -35,7 +35,7 @@ fuzz: $(VENV)/dev-installed
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
-systemd-test: $(VENV)/installed  ## the units under a real systemd, in a virtual machine; needs root
+systemd-test: $(VENV)/installed .clients/installed  ## the units under a real systemd, in a virtual machine; needs root
 	tests/systemd/vm.sh $(BIN)/python $(VM) $(ARGS)
 
 $(VENV)/installed: pyproject.toml

@@ -5,26 +5,36 @@ The checks share one installation and run in order, from `install` to `uninstall
 
 import json
 import os
-import pwd
 import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
 from http.client import parse_headers
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
-USER = pwd.getpwnam("tester")
-HOME = Path(USER.pw_dir)
-RUNTIME = Path(f"/run/user/{USER.pw_uid}")
-SOCKET = RUNTIME / "hydrad.sock"
-SETTINGS = HOME / ".config/hydrad/config.yaml"
-STATE = HOME / ".local/state/hydrad"
-BARE = {"HOME": str(HOME), "PATH": "/opt/venv/bin:/usr/bin:/usr/sbin", "LANG": "C.UTF-8"}
-LOGGED_IN = BARE | {"XDG_RUNTIME_DIR": str(RUNTIME)}
+from tests.systemd.guest import (
+    BARE,
+    HOME,
+    LOGGED_IN,
+    RUNTIME,
+    SETTINGS,
+    SOCKET,
+    STATE,
+    USER,
+    daemon_pid,
+    eventually,
+    logged,
+    run,
+    shown,
+    spawn,
+    status,
+    systemctl,
+    write,
+)
+
 COMPANIONS = "hydrad-feed@home-tester", "hydrad-metrics", "hydrad-forward"
 NATS = "nats://127.0.0.1:4333"  # Debian starts a server of its own on the usual port
 
@@ -35,55 +45,6 @@ AGENT = """for n in 1 2 3 4 5 6 7 8; do
     hydrad-hook)
   [ -n "$answer" ] || echo $n >> tools
 done"""
-
-
-def spawn(*argv, env=LOGGED_IN, **options):
-    user = {"user": USER.pw_uid, "group": USER.pw_gid, "extra_groups": []}
-    return subprocess.Popen(argv, env=env, cwd=HOME, text=True, **user, **options)
-
-
-def run(*argv, env=LOGGED_IN, status=0):
-    """What the user sees."""
-    process = spawn(*argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    output = process.communicate(timeout=300)[0]
-    assert process.returncode == status, f"{argv} gave {process.returncode}: {output}"
-    return output.strip()
-
-
-def write(path, text):
-    run("sh", "-c", 'mkdir -p "${1%/*}" && printf %s "$2" > "$1"', "sh", path, text)
-
-
-def systemctl(*arguments):
-    return run("systemctl", "--user", *arguments)
-
-
-def shown(unit, name):
-    return systemctl("show", unit, "--value", f"--property={name}")
-
-
-def eventually(probe):
-    deadline = time.monotonic() + 300
-    while True:
-        with suppress(OSError):
-            if value := probe():
-                return value
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.5)
-
-
-def status(*options, env=LOGGED_IN):
-    return json.loads(run("hydrad", "status", "--json", *options, env=env))
-
-
-def logged(kind):
-    events = map(json.loads, (STATE / "events.jsonl").read_text().splitlines())
-    return [event for event in events if event["type"] == kind]
-
-
-def daemon_pid():
-    eventually(lambda: shown("hydrad", "ActiveState") == "active")
-    return int(shown("hydrad", "MainPID"))
 
 
 def respond(tokens):
