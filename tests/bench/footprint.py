@@ -98,6 +98,8 @@ def paused(transcripts):
         closing(Sandbox(home, "claude-code")) as client,
     ):
         idle.serve()
+        with closing(Sandbox(idle, "claude-code")) as other:  # so that both know of one session
+            other.run("hydrad", "run", "--max-cost", 50, *claude(), check=True)
         home.serve()
         start_limit = partial(client.api.refuse, client.profile.limit, 3600)
         client.api.script(main=[Step([bash()], then=start_limit)])
@@ -114,5 +116,5 @@ def paused(transcripts):
         yield (
             f"Processor time in {seconds} s of a pause",
             f"the run's {len(run)} processes {took(sum(run))}; its daemon {took(daemon)}",
-            f"an idle daemon {took(alone)}",
+            f"a daemon whose run has ended {took(alone)}",
         )

@@ -23,6 +23,7 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from hydrad.protocol.records import OUTAGES
 from hydrad.system.locks import holds
 from tests.rig import night as recipe
 from tests.rig.api import providers
@@ -32,9 +33,9 @@ from tests.rig.power import cut_power
 
 NIGHTS, SIDE_BY_SIDE = 50, 5
 AT_ONCE = 3  # tasks, in the recipe
-MOST_STARTS = 8
+MOST_STARTS = 15
 FAULTS = "limit", "outage", "disconnection", "daemon_kill"
-RESPONSE_COST = {"claude-code": 0.003, "codex": 0.003}  # roughly, so that some caps are reached
+RESPONSE_COST = 0.003  # dollars, at about the cheaper client's price
 QUOTA = {"claude-code": providers.claude_quota, "codex": providers.chatgpt_quota}
 
 
@@ -61,8 +62,10 @@ class Night:
         ]
         if self.random.random() < 0.2:  # while the daemon starts, or the worktrees are made
             self._faults.append((None, self.random.uniform(0.2, 3), "power_cut"))
-        whole = responses * RESPONSE_COST[sandbox.profile.agent]
+        whole = responses * RESPONSE_COST
         self.first_cap = self.random.choice([60, round(self.random.uniform(0.3, 0.9) * whole, 2)])
+        # The recipe's second command has no --max-wait, so a limit or an outage ends its tasks.
+        self.always_waits = self.random.random() < 0.3
 
         sandbox.env |= sandbox.profile.subscribe(self.home.path)
         sandbox.give_up_quickly()
@@ -76,7 +79,9 @@ class Night:
         for _ in range(MOST_STARTS):
             if self._run(command) == 0:
                 return
-            command = recipe.CARRY_ON.replace("--resume", "--max-wait 8h --resume")
+            command = recipe.CARRY_ON
+            if self.always_waits:
+                command = command.replace("--resume", "--max-wait 8h --resume")
         raise AssertionError("the night never finished")
 
     def stop_faults(self):
@@ -173,7 +178,11 @@ def check_runs(night):
         )
         outcomes = [run["outcome"] for run in chain]
         assert outcomes[-1] == "done", (name, outcomes)
-        assert set(outcomes[:-1]) <= {"interrupted", "spent"}, (name, outcomes)
+        for run in chain[:-1]:
+            is_held_up = run["error"] in ("usage_limit", *OUTAGES) or name == "night"
+            could_not_wait = is_held_up and run["max_wait"] is None
+            endings = ("interrupted", "spent", *("limited", "failed") * could_not_wait)
+            assert run["outcome"] in endings, run
         written = sum(x.tokens for x in responses if name in (x.task, "night") and x.is_written)
         assert chain[-1]["counters"]["tokens"] == written, name
 
@@ -213,7 +222,7 @@ def play_night(home, seed, tasks):
             responses=len(responses),
             unwritten=sum(not x.is_written for x in responses),
             repeated_steps=marks - sum(night.steps.values()),
-            dollars=home.events("run_ended")[-1]["counters"]["cost"],
+            resumes=sum(x["resumes"] is not None for x in home.events("run_ended")),
             pauses=len(home.events("run_paused")),
             caps_reached=sum(x["exceeded"] == "cost" for x in home.events("run_ended")),
         )
