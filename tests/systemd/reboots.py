@@ -176,7 +176,8 @@ class TestAfterAPowerCut:
 class TestAfterAReboot:
     def test_the_night_finishes_with_nothing_done_or_charged_twice(self, api):
         api.script(long=partial(answer, "long"))
-        print(run("sh", "-c", night.CARRY_ON, env=ENV, cwd=PROJECT))
+        start_night(night.CARRY_ON)
+        eventually(lambda: len(runs_named("night")) == 3)
         assert (night.marks_of(PROJECT, "long"), api.prompts("short")) == ([0, 1, 2], [])
         assert (night.folder_of(PROJECT, "long") / "answer").read_text() == "finished\n"
         for name in "long", "night":
