@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from hydrad import hook
-from hydrad.cli.render.events import tell
+from hydrad.cli.render.notices import tell
 from hydrad.cli.render.progress import progress_line
 from hydrad.client import Client, DaemonUnavailable, RequestError
 from hydrad.errors import HydradError

@@ -48,7 +48,7 @@ def parse(content: bytes, path: Path, is_ours: bool, with_notify: bool) -> objec
         if not with_notify:
             return rest
         place = str(error).partition(": not valid YAML")[0]  # the rest may quote a URL
-        fix = "put each URL in quotes, and give no key twice"
+        fix = "put each URL in quotes, indent with spaces, and give no key twice"
         raise ConfigError(f"{place}: `notify` is not valid YAML; {fix}") from None
 
 

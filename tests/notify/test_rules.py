@@ -111,7 +111,9 @@ def test_a_new_prompt_while_the_daemon_was_down_is_told():
 @pytest.mark.parametrize(("when", "times"), [(None, []), ({"limited"}, [32])])
 def test_a_run_that_pauses_by_itself_needs_nobody(when, times):
     (day := Day(when)).becomes(0, "limited", run="r")
-    day.event(1, "run_paused", {"run": "r", "paused_until": to_text(900)})
+    day.event(0, "quota", quota := {"agent": "codex", "window": "five_hour", "used_pct": 100})
+    day.event(1, "run_paused", {"run": "r", "agent": "codex", "paused_until": to_text(900)})
+    day.event(899, "quota", quota | {"used_pct": 0})
     day.event(900, "run_resumed", {"run": "r", "paused_until": None})
     day.becomes(910, "working", run="r")
     assert day.times() == times

@@ -1,5 +1,7 @@
 """`hydrad notify` beside a real daemon, with receivers of the test's own."""
 
+import socket
+
 from tests.rig.activity import StandIn, becomes, request
 from tests.rig.home import eventually, put
 from tests.rig.receivers import SECRET, Desktop, Webhook, start_notify
@@ -76,3 +78,12 @@ def test_an_edit_applies_at_once_and_a_folder_s_name_stays_text_on_the_desktop(d
         [(title, body)] = eventually(lambda: desktop.messages)
     assert title == "<b>R&D $(id): claude-code is waiting for you"
     assert body.startswith("&lt;b&gt;R&amp;D $(id): ")
+
+
+def test_a_connection_that_is_refused_shows_no_url(home):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        set_up(home, f"jsons://me:{SECRET}@127.0.0.1:{unheard.getsockname()[1]}/{SECRET}?verify=no")
+        done = home.run("hydrad", "notify", "--test")
+    said = f"hydrad: {home.settings}: `notify`, entry 1: the service cannot be reached\n"
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", said)

@@ -64,6 +64,9 @@ def test_jump_attaches_from_outside_and_switches_from_inside(daemon):
             assert shown() == "%2"
             server.tmux("send-keys", "-t", "other", "hydrad jump", "Enter")
             eventually(lambda: shown() == "%1")
+            server.tmux("switch-client", "-t", "other")
+            server.tmux("run-shell", "hydrad jump")  # as from a key
+            assert shown() == "%1"
 
 
 def test_the_key_in_top_jumps(daemon):

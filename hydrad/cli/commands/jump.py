@@ -4,7 +4,7 @@ import os
 
 import click
 
-from hydrad.cli.render.events import tell
+from hydrad.cli.render.notices import tell
 from hydrad.cli.target import full_id
 from hydrad.client import Client
 from hydrad.errors import HydradError

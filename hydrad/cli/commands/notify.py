@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hydrad.cli.render.events import tell
+from hydrad.cli.render.notices import tell
 from hydrad.config import paths
 from hydrad.errors import HydradError
 from hydrad.protocol.display import printable

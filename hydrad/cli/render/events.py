@@ -5,6 +5,7 @@ from datetime import datetime
 import click
 
 from hydrad.budget.gauges import gauges
+from hydrad.cli.render.notices import tell as tell
 from hydrad.cli.render.run_words import ending_line, run_name, state_line
 from hydrad.config.zones import display_zone
 from hydrad.protocol import display
@@ -21,10 +22,6 @@ from hydrad.system.times import to_seconds
 NAME_WIDTH = 24  # shorter names are padded to this, so that the columns mostly line up
 
 _REASONS = {"compaction": " (compacted)", "window": " (another window)"}  # the level shows the rest
-
-
-def tell(news: str) -> None:
-    click.echo(f"hydrad: {printable(news)}", err=True)
 
 
 def tell_of_hosts(message: Record) -> None:

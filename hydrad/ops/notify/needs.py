@@ -36,17 +36,19 @@ class Needs(Struct):
     epoch: str | None = None
     seq: int | None = None
     by_key: dict[str, Need] = {}
-    open_runs: dict[str, bool] = {}  # whether each is paused
+    paused: dict[str, str | None] = {}  # the runs that will go on by themselves, with their agents
 
     def needs_a_person(self, need: Need) -> bool:
         """Tell whether a need is sent to an entry that has no `when`."""
         record = need.record
         if need.topic == "run":
             return record.get("outcome") not in ("done", "stopped")
-        if need.topic in ("budget", "quota"):
+        if need.topic == "quota":  # any other session that it stops is told of as `limited`
+            return record["agent"] not in self.paused.values()
+        if need.topic == "budget":
             return "run" not in record  # a run that nears its limit tells of its end soon enough
-        if need.topic in ("limited", "failed") and self.open_runs.get(str(record["run"])):
-            return False  # its run goes on by itself
+        if need.topic in ("limited", "failed") and record["run"] in self.paused:
+            return False
         return need.topic in NEEDS_A_PERSON
 
     def take_event(self, event: Record, now: float) -> None:
@@ -64,20 +66,21 @@ class Needs(Struct):
         elif kind == "ended":
             self._end_session(event["session"])
         elif kind == "run_ended":
-            self.open_runs.pop(event["run"], None)
+            self.paused.pop(event["run"], None)
             self.by_key.pop(f"budget {event['run']}", None)
             self.by_key[f"run {event['run']}"] = Need("run", dict(event), at, is_over=True)
             self._forget_errors_in(event["run"])
-        elif kind.startswith("run_"):
-            self.open_runs[event["run"]] = bool(event.get("paused_until"))
-            if kind == "run_resumed":
-                self._forget_errors_in(event["run"])
+        elif kind == "run_paused":
+            self.paused[event["run"]] = event.get("agent")
+        elif kind == "run_resumed":
+            self.paused.pop(event["run"], None)
+            self._forget_errors_in(event["run"])
 
     def take_status(self, status: Record, now: float) -> None:
         """Take a status as the truth. What was told stays told."""
         self.epoch, self.seq = status["epoch"], status["seq"]
-        self.open_runs = {run["run"]: bool(run.get("paused_until")) for run in status["runs"]}
-        listed = {f"budget {run}" for run in self.open_runs}
+        self.paused = {x["run"]: x["agent"] for x in status["runs"] if x.get("paused_until")}
+        listed = {f"budget {run['run']}" for run in status["runs"]}
         for session in status["sessions"]:
             listed |= {self._take_activity(session, now), self._take_context(session, now)}
         listed |= {self._take_budget(budget, now) for budget in status.get("budgets", ())}
