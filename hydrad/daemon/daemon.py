@@ -158,6 +158,7 @@ class Daemon:
         self._note_refused_budgets()
         if is_accepted:
             self._apply_settings(clock.now())
+            self._run_engine()  # which sums up the new budgets, before anything can look at them
             await self._reconsider_all()
 
     async def settings_problem(self) -> str | None:

@@ -131,3 +131,13 @@ def test_a_script_does_not_take_an_earlier_nights_work_for_its_own(home):
 def test_what_cannot_work_is_refused(real_claude, flags, cause):
     done = real_claude.run("hydrad", "run", *flags, "--", "claude")
     assert (done.returncode, cause in done.stderr) == (125, True), done.stderr
+
+
+def test_a_resumed_script_skips_what_is_done_also_below_a_run_with_no_name(home):
+    task = "hydrad run --name task -- sh -c 'echo x >> marks'"
+    script = f"hydrad run --timeout 1h -- sh -c {shlex.quote(task)}; test -e go"
+    night = "hydrad", "run", "--name", "night", "--resume", "sh", "-c", script
+    assert home.run(*night).returncode == 1
+    (home.path / "go").touch()
+    assert home.run(*night).returncode == 0
+    assert (home.path / "marks").read_text() == "x\n"

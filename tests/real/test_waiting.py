@@ -282,6 +282,15 @@ def test_a_daily_budget_is_waited_for_until_it_is_extended(home, real_client):
 
 
 @pytest.mark.long
+def test_a_budget_that_is_waited_for_can_be_given_another_period(home, real_claude):
+    run = spend_a_daily_budget(real_claude, HOURS)
+    daemon = home.health()["pid"]
+    put(home.settings, {"budgets": [{"name": "daily", "per": "week", "max_tokens": 10**6}]})
+    assert_finished_under_the_budget(real_claude, *finish(real_claude, run))
+    assert home.health()["pid"] == daemon
+
+
+@pytest.mark.long
 def test_a_daily_budget_is_waited_for_until_midnight(real_claude):
     run = spend_a_daily_budget(real_claude, 30)
     assert_finished_under_the_budget(real_claude, *finish(real_claude, run))
@@ -326,3 +335,22 @@ def test_a_limit_while_a_note_is_written_only_delays_the_hand_off(real_claude):
     output, report = finish(real_claude, start(real_claude, *flags))
     assert (report["outcome"], output, report["handoffs"]) == ("done", "finished\n", 1)
     assert (report["waited"] > 0, "a note" in api.prompts("main")[-1]) == (True, True)
+
+
+def test_a_task_that_starts_under_a_budget_for_quota_waits_until_that_is_raised(home, real_claude):
+    def allow(share):
+        put(home.settings, {"budgets": [{"name": "reserve", "per": "session", "max_quota": share}]})
+
+    allow("90%")
+    real_claude.env |= real_claude.profile.subscribe(home.path)
+    full = providers.claude_quota("five_hour", 92, int(time.time()) + HOURS)
+    first = [Step([bash("true")], headers=full), Step(text="finished", headers=full)]
+    real_claude.api.script(first=first, main=[Step(text="finished", headers=full)])
+    finish(real_claude, start(real_claude, "--max-cost", 5, command=claude("RUN:first")))
+    run = start(real_claude, "--max-wait", "8h", command=claude("RUN:main"))
+    assert paused(home)["paused_for"] == "budget"
+    time.sleep(3)  # the daemon looks at each pause once a second
+    assert not home.events("run_resumed")
+    allow("99%")
+    output, report = finish(real_claude, run, timeout=40)
+    assert (report["outcome"], output) == ("done", "finished\n")

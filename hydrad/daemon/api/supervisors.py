@@ -104,6 +104,8 @@ class Supervisor:
         earlier = None
         if resuming.is_wanted(facts):
             await self._end_vanished_namesakes(facts)
+            # No `await` may follow this one, or a run could end unseen by `earlier_run`.
+            await self._daemon.saver.written()
             if self._runs.is_open(facts["run"]):  # its request was sent again meanwhile
                 return None
             earlier = resuming.earlier_run(facts)
@@ -124,7 +126,6 @@ class Supervisor:
             while any(x.supervisor and x.supervisor.is_gone() for x in namesakes(facts)):
                 await self._daemon.end_forsaken_runs()
                 await anyio.sleep(0.05)  # until its connection is seen to be broken
-            await self._daemon.saver.written()
 
     def _run_for(self, facts: requests.RunFacts, now: Now) -> OpenRun:
         """Return the supervisor's run: the open one, a new one, or one that it has handed back."""

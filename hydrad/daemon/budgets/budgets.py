@@ -116,9 +116,14 @@ class Budgets:
         return [standing.record for standing in (*self._of_periods(), *own)]
 
     def is_spent(self, name: str, session: str | None) -> bool:
-        """Tell whether a budget still refuses work, as it was last announced."""
-        stopping = (x for x in self._budgets if x.name == name and x.action == "stop")
-        return any(self.note_for(budget, session).announced == "spent" for budget in stopping)
+        """Tell whether the budget with this name still refuses work, for a paused run.
+
+        Nothing is known of a session that has been forgotten, so its run is woken. If the budget is
+        still spent, the next hook pauses the run again.
+        """
+        main = self._directory.get(session)
+        standings = self._of_session(main) if main else self._of_periods()
+        return any(x.budget.name == name and x.refuses for x in standings)
 
     def note_for(self, budget: StandingBudget, session: str | None) -> StoredBudget:
         period = ""

@@ -53,8 +53,8 @@ class Resuming:
         if (earlier := self._latest(name, facts.get("cwd"))) is None:
             return None
         if not facts.get("resume") and (script := self._resumed_script(facts)):
-            *_, first = self._attempts(script.summary.resumes)
-            if earlier["time"] < first["started_at"]:
+            starts = [attempt["started_at"] for attempt in self._attempts(script.summary.resumes)]
+            if starts and earlier["time"] < starts[-1]:
                 return None  # it was no part of the work that the script goes on with
         agent, before = facts.get("agent"), agent_named(earlier["program"] or "")
         has_begun = earlier["hooked"] or earlier["resumes"]  # unlike one with a mistyped command
@@ -85,10 +85,17 @@ class Resuming:
         return {"id": session, "exists": exists}
 
     def _resumed_script(self, facts: requests.RunFacts) -> Run | None:
-        """Return the run that starts this one, if that is a script which is being run again."""
+        """Return the nearest resumed script above a new run, with only scripts between the two.
+
+        A run that an agent starts is new work, however it is named.
+        """
         parent = self._runs.get(self._runs.id_of(facts.get("parent") or ""))
-        is_resumed = parent and parent.run.terms.wraps and parent.run.summary.resumes
-        return parent.run if parent and is_resumed and not facts.get("level") else None
+        for run in parent.run.chain if parent and not facts.get("level") else ():
+            if run.terms.wraps and run.summary.resumes:
+                return run
+            if run.terms.level or not run.terms.wraps:
+                break
+        return None
 
     def _sessions_of(self, run: str, listed: list[str]) -> list[str]:
         """Return a run's main sessions. One is listed only from its first response or error."""
