@@ -42,7 +42,7 @@ class Day:
             needs, self.now = [need for need in due if due[need] <= at], at
             self.sent.append((at, words.compose(needs, [], at)))
             for need in needs:
-                need.tell(self.receiver.id, at)
+                need.mark_told(self.receiver.id, at)
 
     def event(self, at, kind, record):
         self.until(at)

@@ -46,6 +46,17 @@ def test_a_service_that_is_down_or_slow_is_retried_and_delays_no_other(daemon):
     assert not [x for x in files if x.is_file() and SECRET.encode() in x.read_bytes()]
 
 
+def test_with_no_daemon_it_says_so_and_waits_for_one(home):
+    with Webhook() as hook, open(log := home.path / "notify.err", "w") as output:
+        set_up(home, hook.url)
+        home.spawn("hydrad", "notify", stderr=output)
+        eventually(lambda: "no daemon is listening" in log.read_text())
+        home.serve()
+        waits(home, "s")
+        eventually(lambda: hook.messages)
+    assert log.read_text().count("waiting for the daemon") == 1
+
+
 def test_restarts_repeat_none_and_lose_none(daemon):
     with Webhook() as hook:
         set_up(daemon, hook.url)

@@ -13,20 +13,20 @@ KEPT_FOR = 86_400.0  # seconds, for what is over and could not be sent
 
 _LEVELS = {"warning": 1, "spent": 2}
 _CONTEXT_LEVELS = {"critical": 1, "emergency": 2}
-_CALM_MODES = "normal", "compact"  # between these and critical, a forecast may go to and fro
+_CALM_MODES = "normal", "compact"
 
 
 class Need(Struct, eq=False):
-    """One thing to tell. It stands until its cause is gone."""
+    """One thing to tell a person. It is kept until its cause is gone."""
 
     topic: str  # a word of `when`
     record: dict[str, object]  # of the session, budget, quota or run
     since: float
-    level: int = 0  # a rise is told again
-    is_over: bool = False  # nothing can take it back, so it stands until it has been told
+    level: int = 0  # of a budget, a quota or a context. A higher level is a new need
+    is_over: bool = False  # such as a run's end: no event removes it, so it is kept until sent
     told: dict[str, float] = {}  # when, by receiver
 
-    def tell(self, receiver: str, now: float) -> None:
+    def mark_told(self, receiver: str, now: float) -> None:
         self.told[receiver] = now
 
 
@@ -52,6 +52,7 @@ class Needs(Struct):
         return need.topic in NEEDS_A_PERSON
 
     def take_event(self, event: Record, now: float) -> None:
+        """Add, change or remove the needs that one event of the log is about."""
         self.epoch, self.seq = event["epoch"], event["seq"]
         kind, at = event["type"], min(to_seconds(event["time"]) or now, now)
         if kind == "activity":
@@ -77,7 +78,7 @@ class Needs(Struct):
             self._forget_errors_in(event["run"])
 
     def take_status(self, status: Record, now: float) -> None:
-        """Take a status as the truth. What was told stays told."""
+        """Make the needs match a status, keeping the note of who has been told of each."""
         self.epoch, self.seq = status["epoch"], status["seq"]
         self.paused = {x["run"]: x["agent"] for x in status["runs"] if x.get("paused_until")}
         listed = {f"budget {run['run']}" for run in status["runs"]}
@@ -92,23 +93,29 @@ class Needs(Struct):
         kept = {need for need in unsent if now - need.since < KEPT_FOR}
         self.by_key = {key: x for key, x in self.by_key.items() if x in kept or not x.is_over}
 
+    # Each `_take_` method updates one need, and returns its key.
+
     def _take_activity(self, session: Record, now: float) -> str:
-        key, name = f"activity {session['session']}", session.get("activity")
+        key, activity = f"activity {session['session']}", session.get("activity")
         since = min(to_seconds(session.get("activity_since") or "") or now, now)
-        known = self.by_key.pop(key, None)
+        need = self.by_key.pop(key, None)
         # A subagent's wait or stall is its parent's too, and its parent deals with its errors.
-        if name and (session["parent"] is None or name == "looping"):
-            # One that began after it was told is another, which came while the daemon was down.
-            if not (known and known.topic == name and since <= min([now, *known.told.values()])):
-                known = Need(name, {}, since)
-            known.record, known.since = dict(session), since
-            self.by_key[key] = known
+        if not activity or (session["parent"] is not None and activity != "looping"):
+            return key
+        # A prompt that began after the last was told is a new one: the daemon was down between.
+        if need is None or need.topic != activity or any(since > at for at in need.told.values()):
+            need = Need(activity, {}, since)
+        need.record, need.since = dict(session), since
+        self.by_key[key] = need
         return key
 
     def _take_context(self, session: Record, at: float) -> str:
         key, mode = f"context {session['session']}", session["mode"]
-        known = self.by_key.get(key)
-        if session["parent"] is None and not (known and known.told and _is_between(mode)):
+        if session["parent"] is not None:
+            return key
+        # A forecast goes in and out of `critical`, so once told, only a calm mode ends it.
+        was_told = key in self.by_key and bool(self.by_key[key].told)
+        if mode in _CONTEXT_LEVELS or mode in _CALM_MODES or not was_told:
             self._set_level(key, "context", session, _CONTEXT_LEVELS.get(mode, 0), at)
         return key
 
@@ -123,6 +130,7 @@ class Needs(Struct):
         return key
 
     def _set_level(self, key: str, topic: str, record: Record, level: int, at: float) -> None:
+        """Make a new need if the level has risen, and remove the need at level 0."""
         known = self.by_key.get(key)
         if level == 0:
             self.by_key.pop(key, None)
@@ -145,7 +153,3 @@ class Needs(Struct):
         for key, need in list(self.by_key.items()):
             if need.topic in ("limited", "failed") and need.record["run"] == run:
                 del self.by_key[key]
-
-
-def _is_between(mode: str) -> bool:
-    return mode not in _CALM_MODES and mode not in _CONTEXT_LEVELS

@@ -5,8 +5,9 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 from typing import NoReturn
 
@@ -16,7 +17,7 @@ from hydrad.client import Client
 from hydrad.config import paths
 from hydrad.config.notify import read_notify
 from hydrad.errors import HydradError
-from hydrad.ops.notify import timing, words
+from hydrad.ops.notify import events, timing, words
 from hydrad.ops.notify.needs import Need, Needs
 from hydrad.ops.notify.services import NotSent, Send, sender_for
 from hydrad.ops.signals import uninterrupted
@@ -26,11 +27,20 @@ from hydrad.system.files import has_changed, signature_of, write_atomically
 from hydrad.system.locks import try_lock
 
 # In seconds.
-LOOK_EVERY = 2.0  # at the settings, and for a daemon that has gone
+LOOK_EVERY = 2.0  # at the settings
 STATUS_TIMEOUT = 2.0
 LEAVING_TIMEOUT = 5.0  # for the messages that are on their way
 
 SAVE_EVERY = 1000  # events. Those since the last save are replayed, if the log still has them
+
+
+class Link(Enum):
+    """The state of the connection to the daemon."""
+
+    NOT_TRIED = auto()
+    DOWN = auto()
+    CATCHING_UP = auto()  # on the events that were missed
+    UP = auto()
 
 
 @dataclass
@@ -55,9 +65,10 @@ def open_channels() -> list[Channel]:
 
 
 class Notifier:
-    def __init__(self, tell: Callable[[str], None]) -> None:
-        """`tell` writes a line of the log."""
-        self._tell, self._settings = tell, paths.settings_file()
+    """Sends each need once to each receiver that wants it, and keeps a note of that on disk."""
+
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self._log, self._settings = log, paths.settings_file()
         self._signature = signature_of(self._settings)
         self._channels = {channel.receiver.id: channel for channel in open_channels()}
         self._file = paths.state_dir() / "notify/state.json"
@@ -70,11 +81,13 @@ class Notifier:
             self._needs = msgspec.json.decode(self._file.read_bytes(), type=Needs)
         self._saved_seq = self._needs.seq or 0
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._is_connected = False
-        self._status: Record | None = None  # waits here while the events before it are replayed
+        self._link = Link.NOT_TRIED
 
     def run(self) -> NoReturn:
-        (listener := threading.Thread(target=self._listen, daemon=True)).start()
+        """Run until a signal comes, and then wait briefly for the messages on their way."""
+        place = self._needs.seq, self._needs.epoch
+        listener = threading.Thread(target=self._listen, args=place, daemon=True)
+        listener.start()
         try:
             self._loop(listener)
         finally:
@@ -107,63 +120,52 @@ class Notifier:
                 self._inbox.get()()
         return True
 
-    def _listen(self) -> None:
-        """Hand in every logged event once, and after each break a status and what was missed."""
-        since, epoch = self._needs.seq, self._needs.epoch
-        while True:
-            updates = Client().subscribe(since=since, epoch=epoch)
-            with suppress(HydradError), closing(updates):
-                for update in updates:
-                    if update["type"] == "disconnected":
-                        break  # the client would try again ten times a second, perhaps for days
-                    message: Record = update
-                    if update["type"] != "status" or since is None or "gap" in update:
-                        since, epoch = message["seq"], message["epoch"]
-                    self._inbox.put(partial(self._take, message, since == message["seq"]))
-            self._inbox.put(self._lose_daemon)
-            time.sleep(LOOK_EVERY)
+    def _listen(self, since: int | None, epoch: str | None) -> None:
+        """Hand in all that the daemon says. Runs in a thread."""
+        for message in events.follow(since, epoch):
+            self._inbox.put(partial(self._take, message))
 
-    def _take(self, message: Record, is_in_turn: bool) -> None:
-        """Take an event or a status. A status that is not in turn comes ahead of older events."""
-        now = time.time()
-        if message["type"] == "status":
-            self._status, self._is_connected = message, True
-            self._tell("watching for what needs you")
+    def _take(self, message: Record) -> None:
+        """Act on one message of `events.follow`."""
+        if message["type"] == "disconnected":
+            if self._link is not Link.DOWN:
+                self._log(f"waiting for the daemon: {message['why']}")
+            self._link = Link.DOWN
+        elif message["type"] == "connected":
+            self._link = Link.CATCHING_UP
+        elif message["type"] == "status":
+            self._link = Link.UP
+            self._needs.take_status(message, time.time())
+            self._save()
+            self._log("watching for what needs you")
         else:
-            self._needs.take_event(message, now)
-        if self._status and is_in_turn and message["seq"] >= self._status["seq"]:
-            self._needs.take_status(self._status, now)
-            self._status = None
-            self._save()
-        elif message["seq"] - self._saved_seq >= SAVE_EVERY and not self._status:
-            self._save()
-
-    def _lose_daemon(self) -> None:
-        if self._is_connected:
-            self._tell("lost the daemon; waiting for it")
-        self._is_connected, self._status = False, None
+            self._needs.take_event(message, time.time())
+            if message["seq"] - self._saved_seq >= SAVE_EVERY:
+                self._save()
 
     def _send_due(self, now: float) -> float:
         """Start the messages that are due, and return when the next one will be."""
-        next_at, waiting = math.inf, list[Need]()
+        next_at, unsent = math.inf, list[Need]()
         for channel in self._channels.values():
             due = timing.unsent(self._needs, channel.receiver)
-            waiting += due
-            if not self._is_connected:  # a prompt may have been answered since
-                due = {need: at for need, at in due.items() if need.is_over}
-            if channel.is_sending or self._status:
+            unsent += due
+            if channel.is_sending or self._link in (Link.NOT_TRIED, Link.CATCHING_UP):
                 continue
-            at = max(timing.send_at(due.values()), now + channel.retry_at - time.monotonic())
+            if self._link is Link.DOWN:  # a prompt may have been answered since
+                due = {need: at for need, at in due.items() if need.is_over}
+            retry_at = now + channel.retry_at - time.monotonic()
+            at = max(timing.send_at(due.values()), retry_at)
             if at <= now:
                 channel.is_sending = True
                 needs = [need for need in due if due[need] <= now]
                 threading.Thread(target=self._send, args=(channel, needs), daemon=True).start()
             else:
                 next_at = min(next_at, at)
-        self._needs.drop_finished(waiting, now)
+        self._needs.drop_finished(unsent, now)
         return next_at
 
     def _send(self, channel: Channel, needs: list[Need]) -> None:
+        """Send one message, and hand in how it went. Runs in a thread."""
         sessions: list[Record] = []
         started, failure = time.time(), None
         with suppress(HydradError):  # a prompt can be announced before its response is priced
@@ -177,26 +179,28 @@ class Notifier:
         self._inbox.put(partial(self._finish, channel, needs, started, failure))
 
     def _finish(self, channel: Channel, needs: list[Need], at: float, failure: str | None) -> None:
+        """Note that a message was sent, or else set the time to try again."""
         channel.is_sending = False
         if failure:
             if not channel.failures:
-                self._tell(f"{channel.place}: {failure}; trying again")
+                self._log(f"{channel.place}: {failure}; trying again")
             channel.failures += 1
             channel.retry_at = time.monotonic() + timing.retry_after(channel.failures)
             return
         if channel.failures:
-            self._tell(f"{channel.place}: it works again")
+            self._log(f"{channel.place}: it works again")
         channel.failures = 0
         for need in needs:
-            need.tell(channel.receiver.id, at)
+            need.mark_told(channel.receiver.id, at)
         self._save()
 
     def _reload(self) -> None:
+        """Read the entries again, keeping the state of the receivers that are still there."""
         self._signature = signature_of(self._settings)
         try:
             channels = {channel.receiver.id: channel for channel in open_channels()}
         except HydradError as error:
-            self._tell(f"{error}. The last good entries stay")
+            self._log(f"{error}. The last good entries stay")
             return
         for id in channels.keys() & self._channels.keys():  # a message may be on its way
             self._channels[id].receiver = channels[id].receiver
@@ -209,4 +213,4 @@ class Notifier:
             self._file.parent.mkdir(0o700, exist_ok=True)
             write_atomically(self._file, msgspec.json.encode(self._needs))
         except OSError as error:
-            self._tell(f"{self._file}: {error.strerror}; a restart may repeat a message")
+            self._log(f"{self._file}: {error.strerror}; a restart may repeat a message")

@@ -18,7 +18,7 @@ _ACTIVITIES = get_args(ActivityName)
 
 
 class Receiver(NamedTuple):
-    """The entries that have the same `to`, which hears of each need only once."""
+    """One destination, with all the entries that name it. It hears of each need only once."""
 
     id: str  # a digest, so that no URL is stored
     entries: Sequence[Entry]
@@ -35,8 +35,11 @@ def unsent(needs: Needs, receiver: Receiver) -> dict[Need, float]:
     """Return the needs that a receiver wants and has not had, with the time when each is due."""
     due: dict[Need, float] = {}
     for need in needs.by_key.values():
-        for entry in receiver.entries if receiver.id not in need.told else ():
-            if need.topic in entry.when if entry.when else needs.needs_a_person(need):
+        if receiver.id in need.told:
+            continue
+        for entry in receiver.entries:
+            is_wanted = (need.topic in entry.when) if entry.when else needs.needs_a_person(need)
+            if is_wanted:
                 at = need.since + (entry.after if need.topic in _ACTIVITIES else 0)
                 due[need] = min(at, due.get(need, at))
     return due
@@ -54,4 +57,5 @@ def send_at(due: Iterable[float]) -> float:
 
 
 def retry_after(failures: int) -> float:
+    """Return the seconds to wait after so many failures in a row. Each failure doubles them."""
     return min(FIRST_RETRY * 2.0 ** min(failures - 1, 20), LONGEST_RETRY)
