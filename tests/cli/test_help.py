@@ -58,3 +58,10 @@ def test_help_groups_the_commands_by_what_people_want_to_do(home):
     assert "\nSee what it costs:\n  spend " in shown
     assert "..." not in shown.partition("Options:")[2]
     assert sorted(COMMANDS) == sorted(x.stem for x in ROOT.glob("hydrad/cli/commands/[a-z]*.py"))
+
+
+def test_runs_and_reports_do_not_import_asyncio(home):
+    """Importing it would add a seventh to their start."""
+    modules = "hydrad.supervisor.front, hydrad.history.filling.alone, hydrad.cli.replaying"
+    done = home.run(sys.executable, "-c", f"import sys, {modules}; print('asyncio' in sys.modules)")
+    assert done.stdout == "False\n", done.stderr

@@ -1,6 +1,5 @@
 """Pressing Ctrl-C for a headless client, and telling its user why."""
 
-import asyncio
 import os
 import signal
 import stat
@@ -47,6 +46,8 @@ def _handle_on(client: Process) -> int:
 
 
 def _write_to_stderr(client: Process, line: bytes) -> None:
+    import asyncio  # slow to import, and only the daemon gets here
+
     loop, handle = asyncio.get_running_loop(), _handle_on(client)
     flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
     try:
