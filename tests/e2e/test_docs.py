@@ -7,26 +7,37 @@ import pytest
 
 from hydrad.config.settings import NAMES, Settings, load_settings
 from tests.rig.home import ROOT, eventually, put
+from tests.rig.manual import blocks
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-def test_the_readmes_demo_shows_its_transitions(daemon):
-    [loop] = [line for line in (ROOT / "README.md").read_text().splitlines() if " demo c" in line]
-    watch = daemon.spawn("hydrad", "watch", stdout=subprocess.PIPE, text=True)
+def test_the_orchestrator_guides_subscriber_prints_what_is_shown(daemon):
+    [source], [loop], [shown] = (
+        blocks("docs/guides/orchestrator.md", language, "React to events")
+        for language in ("python", "sh", "text")
+    )
+    subscriber = daemon.spawn("python", "-c", source, stdout=subprocess.PIPE, text=True)
     eventually(lambda: daemon.health()["subscribers"])
-    daemon.run("sh", "-c", loop.replace("sleep 1", "true"), check=True)
-    for shown in blocks("README.md", "text")[0].splitlines():
-        assert watch.stdout.readline()[8:].rstrip() == shown[8:]  # but for the time of day
+    daemon.run("sh", "-ec", loop, check=True)
+    for line in shown.splitlines(keepends=True):
+        assert subscriber.stdout.readline() == line
 
 
-@pytest.mark.parametrize("page", ["docs/reference/rules.md", "docs/reference/budgets.md"])
-def test_the_library_examples_run(home, page):
-    done = home.run("python", "-c", blocks(page, "python")[-1])
+def test_the_orchestrator_guides_own_loop_stops_at_its_limit(home):
+    [source], [shown] = (
+        blocks("docs/guides/orchestrator.md", language, "Govern a loop of your own")
+        for language in ("python", "text")
+    )
+    done = home.run("python", "-c", source)
+    assert (done.stdout, done.stderr) == (shown, "")
+
+
+@pytest.mark.parametrize(
+    "source", blocks("docs/reference/python.md", "python"), ids=lambda text: text.split()[1]
+)
+def test_the_library_examples_run(home, source):
+    done = home.run("python", "-c", source)
     assert (done.returncode, done.stderr) == (0, "")
 
 

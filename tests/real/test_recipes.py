@@ -1,4 +1,4 @@
-"""docs/reference/recipes.md, and `Client.run`, with the real Claude Code."""
+"""The examples of the guides that start an agent, and `Client.run`, with the real Claude Code."""
 
 import itertools
 import json
@@ -12,6 +12,7 @@ from tests.rig import night
 from tests.rig.api import Step
 from tests.rig.clients import AS_USER, MARK, bash, binary, claude, program, require
 from tests.rig.home import ROOT, eventually, put
+from tests.rig.manual import blocks
 from tests.rig.profiles import PROFILES
 
 # Stands in for `docker run`: a home, a /tmp and processes of its own, and the working folder.
@@ -21,11 +22,7 @@ exec unshare {"--map-root-user" * AS_USER} --mount --pid --fork --mount-proc sh 
   mkdir "$HOME/inside" && mount -t tmpfs none "$HOME/inside" &&
   export HOME="$HOME/inside" TMPDIR="$HOME/inside" && "$@"' sh "$@"
 """
-
-
-def recipe(title):
-    [block] = night.recipe_blocks(title)
-    return block
+NIGHT, ORCHESTRATOR = "docs/guides/night.md", "docs/guides/orchestrator.md"
 
 
 def forever():
@@ -109,17 +106,27 @@ def test_the_overnight_script_survives_a_kill_at_each_step_of_making_a_worktree(
 def test_a_ci_job(real_claude, call, passes):
     real_claude.api.script(main=[Step([call]), Step()])
     env = {"TASK": "RUN:main", "ANTHROPIC_MODEL": "claude-sonnet-4-6"}
-    done = real_claude.run("sh", "-ec", recipe("A CI job"), env=env)
+    [job] = blocks(NIGHT, "sh", "A CI job")
+    done = real_claude.run("sh", "-ec", job, env=env)
     report = json.loads((real_claude.project / "run.json").read_text())
     assert (done.returncode == 0, report["outcome"]) == (passes, "done" if passes else "denied")
     eventually(lambda: not real_claude.left_running())
+
+
+def test_an_orchestrator_starts_an_agent_under_a_budget(real_claude):
+    [source] = blocks(ORCHESTRATOR, "python", "Start an agent under a budget")
+    [shown] = blocks(ORCHESTRATOR, "text", "Start an agent under a budget")
+    real_claude.api.script(main=[Step([bash()]), Step(text="Ported.")])
+    done = real_claude.run("python", "-c", source, "RUN:main")
+    assert (done.stdout, real_claude.tools_run()) == (shown, 1), done.stderr
 
 
 @pytest.mark.parametrize("sources", ["[]", '["user", "project", "local"]'])
 def test_the_agent_sdk_makes_exactly_three_calls(home, real_claude, sources):
     require(find_spec("claude_agent_sdk"), "the Agent SDK is not installed")
     pinned = f"setting_sources={sources}, cli_path={str(binary('claude'))!r}"
-    source = recipe("The Agent SDK").replace("setting_sources=[]", pinned)
+    [example] = blocks(ORCHESTRATOR, "python", "The Agent SDK")
+    source = example.replace("setting_sources=[]", pinned)
     real_claude.api.script(main=forever())
     done = real_claude.run("python", "-c", source, "RUN:main")
     assert (done.stdout.split()[:1], real_claude.tools_run()) == (["spent"], 3), done.stderr
@@ -134,7 +141,8 @@ def test_an_agent_in_a_container(home, real_claude):
     require(is_allowed, "mount and pid namespaces are not allowed")
     (home.path / "inside").rmdir()
     real_claude.api.script(main=forever())
-    command = recipe("An agent in a container").replace("200", "3")
+    [example] = blocks(NIGHT, "sh", "An agent in a container")
+    command = example.replace("200", "3")
     done = real_claude.run("sh", "-ec", command, env={"TASK": "RUN:main"})
     report = json.loads((real_claude.project / "run.json").read_text())
     assert (done.returncode, report["outcome"], real_claude.tools_run()) == (123, "spent", 3)

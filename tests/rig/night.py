@@ -1,22 +1,16 @@
-"""The overnight recipe of docs/reference/recipes.md, and a model that works on its tasks."""
+"""The overnight recipe of docs/guides/night.md, and a model that works on its tasks."""
 
-import re
 import shlex
 from pathlib import Path
 
 from tests.rig.api import Step
 from tests.rig.clients import program
-from tests.rig.home import ROOT, put
+from tests.rig.home import put
+from tests.rig.manual import blocks
 
-
-def recipe_blocks(title):
-    """Return the blocks of code in a recipe."""
-    page = (ROOT / "docs/reference/recipes.md").read_text()
-    section = page.partition(f"## {title}\n")[2].partition("\n## ")[0]
-    return re.findall("```\\w+\n(.*?)```", section, re.DOTALL)
-
-
-SCRIPT, START, CARRY_ON = recipe_blocks("An overnight batch")
+[SCRIPT] = blocks("docs/guides/night.md", "sh", "Write the script")
+[START] = blocks("docs/guides/night.md", "sh", "Start the night")
+[CARRY_ON] = blocks("docs/guides/night.md", "sh", "Carry on")
 COMMIT_ALL = (
     "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a"
 )

@@ -46,7 +46,7 @@ install_hydrad() {
 install_checks() {
   mkdir "$guest/opt/tests"
   cp -r "$here" "$here"/../{rig,__init__.py} "$guest/opt/tests/"
-  install -Dm644 "$here/../../docs/reference/recipes.md" "$guest/opt/docs/reference/recipes.md"
+  install -Dm644 "$here/../../docs/guides/night.md" "$guest/opt/docs/guides/night.md"
   install -D "$here"/../../.clients/node_modules/@openai/codex-linux-*/vendor/*/bin/codex \
     "$guest/opt/codex/codex"
 }
