@@ -138,6 +138,12 @@ def test_each_topic(kind, record, topic, by_default):
         assert len(day.times()) == is_told
 
 
+def test_a_run_s_guessed_cost_is_marked():
+    run = ended_run("spent") | {"run": "run-1", "name": None, "cwd": "/x/shop", "unpriced": 9}
+    (day := Day()).event(0, "run_ended", run | {"agent": "codex"})
+    assert day.until(9)[0][1].body == "shop: run-1 ended: spent (so, codex, ~$2.00)"
+
+
 def test_a_subagent_s_prompt_is_told_as_its_parent_s():
     (day := Day()).becomes(0, "waiting", "s/a", parent="s")
     day.becomes(0, "waiting")

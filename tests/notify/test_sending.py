@@ -1,6 +1,7 @@
 """`hydrad notify` beside a real daemon, with receivers of the test's own."""
 
 import socket
+import unicodedata
 
 from tests.rig.activity import StandIn, becomes, request
 from tests.rig.home import eventually, put
@@ -89,6 +90,19 @@ def test_an_edit_applies_at_once_and_a_folder_s_name_stays_text_on_the_desktop(d
         [(title, body)] = eventually(lambda: desktop.messages)
     assert title == "<b>R&D $(id): claude-code is waiting for you"
     assert body.startswith("&lt;b&gt;R&amp;D $(id): ")
+
+
+def test_a_folder_s_name_is_no_mention_or_link_in_a_chat(daemon):
+    name = "@all [a](b) <!here> **c** __d__ my_shop"
+    with Webhook() as plain, Webhook() as chat:
+        set_up(daemon, plain.url, chat.url.replace("json", "mmost"))
+        start_notify(daemon)
+        waits(daemon, "s", cwd=f"/work/{name}")
+        eventually(lambda: plain.messages and chat.messages)
+    assert plain.messages[0]["title"].startswith(name)
+    text = chat.messages[0]["text"]
+    assert unicodedata.normalize("NFKC", text).startswith(name)
+    assert set(text.replace("my_shop", "")).isdisjoint("@[]<>*_")
 
 
 def test_a_connection_that_is_refused_shows_no_url(home):

@@ -16,6 +16,12 @@ from hydrad.ops.notify.words import Message
 
 TIMEOUT = 30.0  # a slow service may well deliver, and would then get the message twice
 
+# These show the text as it is. Many chats would read `@everyone` or `[a](b)` in a folder's name,
+# and Apprise does not escape them all, so every other service gets the full-width forms of markup.
+_SHOW_PLAIN_TEXT = "JSON", "XML", "Form", "ntfy", "Gotify", "Pushover", "E-Mail"
+_MARKUP = re.compile(r"[@\[\]<>*~`|\\#]|(?<![^\W_])_|_(?![^\W_])")  # but not the _ in my_shop
+_TO_FULL_WIDTH = 0xFEE0  # from a character of ASCII
+
 Send = Callable[[Message], None]  # raises NotSent
 
 
@@ -24,7 +30,10 @@ class NotSent(HydradError):
 
 
 def sender_for(entry: Entry) -> Send:
-    """Raises ConfigError for a URL that cannot be used, or MissingExtra. Sends nothing."""
+    """Return the function that sends a message to an entry's destination.
+
+    Raises ConfigError for a URL that cannot be used, or MissingExtra.
+    """
     logging.basicConfig(handlers=[logging.NullHandler()])
     logging.captureWarnings(True)
     try:
@@ -35,6 +44,7 @@ def sender_for(entry: Entry) -> Send:
 
 
 def _without_quoting(send: Send, message: Message) -> None:
+    """Send a message, and replace a library's error by its type: its text may hold the URL."""
     try:
         send(message)
     except NotSent:
@@ -44,7 +54,7 @@ def _without_quoting(send: Send, message: Message) -> None:
 
 
 def _desktop() -> Send:
-    """Apprise's own desktop services need compiled bindings, which pipx cannot install."""
+    """Return a sender over D-Bus. Apprise's needs compiled bindings, which pipx cannot install."""
     from jeepney import DBusAddress, DBusErrorResponse, new_method_call
     from jeepney.io.blocking import open_dbus_connection
     from jeepney.wrappers import unwrap_msg
@@ -86,15 +96,17 @@ def _apprise(entry: Entry) -> Send:
         service = apprise.Apprise.instantiate(entry.to, apprise.AppriseAsset(app_id="hydrad"))
     except Exception:  # each service parses its own URLs, and some raise
         service = None
-    if service is None:
-        fix = "check its form in Apprise's list of services"
+    if service is None or not 0 <= (service.port or 0) <= 65_535:
+        fix = "Apprise's list of services gives its form, and any package that it needs"
         raise ConfigError(f"{entry.place}: `to`: Apprise cannot use this URL; {fix}")
     if not re.search("[?&]rto=", entry.to):
         service.socket_read_timeout = TIMEOUT
     sender = apprise.Apprise(service)
 
     def send(message: Message) -> None:
-        text = apprise.NotifyFormat.TEXT  # which Apprise escapes for services that take markup
+        if str(service.service_name) not in _SHOW_PLAIN_TEXT:
+            message = Message(*map(_without_markup, message))
+        text = apprise.NotifyFormat.TEXT
         with sender.notify(message.body, message.title, body_format=text) as result:
             if not result:
                 status = re.search(r"\berror=([1-5]\d\d)\b", " ".join(map(str, result.logs())))
@@ -102,3 +114,7 @@ def _apprise(entry: Entry) -> Send:
                 raise NotSent(f"the service {why}")
 
     return send
+
+
+def _without_markup(text: str) -> str:
+    return _MARKUP.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), text)

@@ -23,12 +23,12 @@ class Message(NamedTuple):
     body: str
 
 
-TEST = Message("hydrad: this is a test", "Messages from `hydrad notify` will reach you here.")
+TEST = Message("hydrad: this is a test", "Messages from hydrad notify will reach you here.")
 
 
 def compose(needs: Sequence[Need], sessions: Iterable[Record], now: float) -> Message:
     """Return one message for all of these. `sessions` has the latest costs, where there are any."""
-    families: defaultdict[str, list[Record]] = defaultdict(list)
+    families: defaultdict[str, list[Record]] = defaultdict(list)  # a session, then its subagents
     for session in sessions:
         families[session["session"]].insert(0, session)
         families[session["parent"]].append(session)
@@ -39,7 +39,7 @@ def compose(needs: Sequence[Need], sessions: Iterable[Record], now: float) -> Me
     if len(needs) > 1:
         title += f", and {len(needs) - 1} more"
     if len(needs) > MOST_LINES:
-        lines.append(f"And {len(needs) - MOST_LINES} more: see `hydrad top`")
+        lines.append(f"And {len(needs) - MOST_LINES} more: see hydrad top")
     return Message(title, "\n".join(lines))
 
 
@@ -52,9 +52,7 @@ def _describe(
         what = f"{record['agent']} has used {record['used_pct']:.0f}% of its quota"
         return what, [display.quota_window(record, now), record.get("account", "")]
     if need.topic == "run":
-        what = f"{_folder(record)}run {record.get('name') or record['run']} ended"
-        cost = display.dollars(record["counters"]["cost"])
-        return f"{what}: {record['outcome']}", [record["why"], record.get("agent") or "", cost]
+        return _run(record)
     family = families[record["session"]] if record["session"] else []
     if need.topic == "budget":
         return _budget(record, family[0] if family else record, now)
@@ -70,6 +68,15 @@ def _describe(
         f"{'hydrad jump' if has_pane else 'session'} {short_id(record['session'])}",
     ]
     return f"{_folder(record)}{record['agent']} {what}", details
+
+
+def _run(run: Record) -> tuple[str, list[str]]:
+    name = f"run {run['name']}" if run.get("name") else run["run"]
+    cost = display.dollars(run["counters"]["cost"])
+    if run.get("unpriced"):
+        cost = f"~{cost}"  # as `hydrad runs` marks a guess
+    details = [run["why"], run.get("agent") or "", cost]
+    return f"{_folder(run)}{name} ended: {run['outcome']}", details
 
 
 def _budget(budget: Record, owner: Record, now: float) -> tuple[str, list[str]]:
