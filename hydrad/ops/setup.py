@@ -38,16 +38,19 @@ def installing(with_service: bool, names: Collection[str] = ()) -> Changes:
                 restart = f"Restart any open {agent.title} session to give it the hooks."
                 changes.advice.append(installer.next_step or restart)
             changes.warnings += installer.warnings
+    try:
+        wants_notify = bool(open_channels())
+    except HydradError as error:
+        wants_notify = None  # its unit stays as it is
+        changes.warnings.append(f"`hydrad notify` is not started: {error}")
     if with_service:
         service.find_manager(health.get("runtime_dir") if health else None)
     if with_service and service.is_available():
         by_hand = running and not service.is_active()
         rewritten = changes.edit(service.installing(paths.script("hydrad")))
         changes.steps += service.starting(rewritten, now=not by_hand)
-        try:
-            changes.steps += service.notifying(bool(open_channels()), now=not by_hand)
-        except HydradError as error:
-            changes.warnings.append(f"`hydrad notify` is not started: {error}")
+        if wants_notify is not None:
+            changes.steps += service.notifying(wants_notify, now=not by_hand)
         if rewritten:
             changes.advice.append(
                 "To keep the service up after logout, run `loginctl enable-linger`."
@@ -55,11 +58,14 @@ def installing(with_service: bool, names: Collection[str] = ()) -> Changes:
         if by_hand:  # it holds the lock, so the service could only fail
             changes.advice.append(
                 "A daemon that was started by hand is running. "
-                "Stop it, then run `systemctl --user start hydrad`."
+                "Stop it, then run `hydrad install` again."
             )
-    elif not running:
+    else:
         reason = "There is no systemd user session. " if with_service else ""
-        changes.advice.append(f"{reason}Start the daemon with `hydrad serve &`.")
+        if not running:
+            changes.advice.append(f"{reason}Start the daemon with `hydrad serve &`.")
+        if wants_notify:
+            changes.advice.append("To get your messages, keep `hydrad notify &` running.")
     return changes
 
 

@@ -108,6 +108,21 @@ def test_a_daemon_started_by_hand_keeps_its_socket(daemon):
     assert calls(daemon)[-1] == "enable hydrad.socket hydrad.service"
 
 
+def test_install_again_starts_notify_once_the_daemon_by_hand_has_gone(daemon):
+    put(daemon.settings, "notify: [desktop]")
+    assert "run `hydrad install` again" in hydrad(daemon, "install")
+    assert calls(daemon)[-1] == "enable hydrad-notify.service"
+    daemon.stop()
+    (daemon.path / "active").unlink()  # the fake takes every `enable` for a start
+    hydrad(daemon, "install")
+    assert calls(daemon)[-1] == "enable --now hydrad-notify.service"
+
+
+def test_with_no_service_it_says_how_to_start_notify(home):
+    put(home.settings, "notify: [desktop]")
+    assert "`hydrad notify &`" in hydrad(home, "install", "--no-service")
+
+
 def test_a_service_that_fails_to_start_is_an_error(home):
     put(home.path / "broken", "")
     done = home.run("hydrad", "install")
