@@ -1,5 +1,12 @@
 """Errors whose message is meant for the user."""
 
+import reprlib
+
+
+def quoted(value: object) -> str:
+    """Return a short form of a value for a message, but no part of a URL, which may be secret."""
+    return "a URL" if isinstance(value, str) and "://" in value else reprlib.repr(value)
+
 
 class HydradError(Exception):
     """The message names the cause and, where there is one, the fix."""
@@ -25,5 +32,5 @@ class MissingExtra(HydradError):
     def __init__(self, extra: str) -> None:
         super().__init__(
             f"this needs the extra `{extra}`. Reinstall from your clone of hydrad: "
-            f"pipx install --force '.[{','.join(dict.fromkeys(('metrics', 'fleet', extra)))}]'"
+            "pipx install --force '.[metrics,fleet,notify]'"  # all, or it would remove the others
         )

@@ -1,11 +1,11 @@
 """The rules of quota: how a limit on it is written, which figure counts, and when it runs out."""
 
 import re
-import reprlib
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from hydrad.budget.limits import WARNING_FROM
+from hydrad.errors import quoted
 from hydrad.protocol.records import BudgetStateName
 from hydrad.system.times import to_seconds
 
@@ -37,12 +37,12 @@ class QuotaLimit(NamedTuple):
         found = _PERCENT.fullmatch(share)
         if not found or (pct := float(found[1])) > FULL:
             wanted = "a percentage up to 100, such as 80% or five_hour=80%"
-            raise ValueError(f"{reprlib.repr(typed)} is not {wanted}")
+            raise ValueError(f"{quoted(typed)} is not {wanted}")
         if 0 < pct < 1 and not found[2]:
             raise ValueError(f"{share} could be {share}% or {pct * 100:g}%; write one of those")
         if has_window and not _WINDOW.fullmatch(name):
             fix = "use five_hour, seven_day, or another that `hydrad status` shows"
-            raise ValueError(f"no window is called {reprlib.repr(name)}; {fix}")
+            raise ValueError(f"no window is called {quoted(name)}; {fix}")
         return cls(int(pct) if pct.is_integer() else pct, name or None)
 
     def __str__(self) -> str:

@@ -4,6 +4,7 @@ A URL can hold a secret and can be typed in any place, so no error repeats what 
 """
 
 import difflib
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
@@ -55,6 +56,8 @@ def _entry(entry: object, place: str) -> Entry:
         to = DESKTOP
     elif "://" not in to or not to.isprintable():
         raise ConfigError(f'{place}: `to`: give `desktop`, or a URL such as "ntfy://TOPIC"')
+    elif re.search(r"[,\s]\w+://", to):  # the first service would be sent the second's secret
+        raise ConfigError(f"{place}: `to`: give each URL an entry of its own")
     when = _topics(fields["when"], f"{place}: `when`") if "when" in fields else None
     try:
         return Entry(place, to, when, units.parse_seconds(fields.get("after", DEFAULT_AFTER)))

@@ -46,8 +46,23 @@ NAMES = *Settings.__struct_fields__, "notify"
 
 
 def load_settings(path: Path, agents: tuple[str, ...], external: str = "external") -> Settings:
-    """`agents` are those that `roots` may name. A budget may name `external` too."""
-    document = yamlfile.load(path) or {}
+    """Read the settings. `roots` may name one of `agents`, and a budget `external` too.
+
+    An error stops short of a URL, which may hold a secret. If the line `notify:` is lost,
+    YAML joins the URLs below it to the setting above.
+    """
+    try:
+        return _settings(yamlfile.load(path) or {}, path, agents, external)
+    except ConfigError as error:
+        start, has_url, _ = str(error).partition("://")
+        if has_url:
+            raise ConfigError(f"{start}://...; a URL belongs under `notify`") from None
+        raise
+
+
+def _settings(
+    document: dict[Any, Any], path: Path, agents: tuple[str, ...], external: str
+) -> Settings:
     fields = {}
     for key, value in document.items():
         name = yamlfile.choose(key, NAMES, f"{path}: unknown setting")

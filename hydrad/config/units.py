@@ -1,7 +1,8 @@
 """Quantities as people type them: `200k`, `10MB`, `1h30m`."""
 
 import re
-import reprlib
+
+from hydrad.errors import quoted
 
 LARGEST = 2**53  # JSON readers count exactly up to here
 
@@ -43,7 +44,7 @@ def parse_dollars(value: object) -> float:
     if match and (amount := _number(match[1])) <= 10**9:
         return amount
     wanted = "an amount of dollars of 0 or more, such as 5 or '$0.50'"
-    raise ValueError(f"{reprlib.repr(value)} is not {wanted}")
+    raise ValueError(f"{quoted(value)} is not {wanted}")
 
 
 def parse_seconds(value: object) -> float:
@@ -58,7 +59,7 @@ def parse_seconds(value: object) -> float:
             seconds = sum(_number(number) * _SECONDS[unit] for number, unit in parts)
             if seconds <= LARGEST:
                 return seconds
-    raise ValueError(f"{reprlib.repr(value)} is not a duration, such as 90s, 30m or 1h30m")
+    raise ValueError(f"{quoted(value)} is not a duration, such as 90s, 30m or 1h30m")
 
 
 def _whole(value: object, units: dict[str, int], wanted: str) -> int:
@@ -69,7 +70,7 @@ def _whole(value: object, units: dict[str, int], wanted: str) -> int:
         whole = match[2] or (amount.is_integer() and not re.search(r"\.\d{3}$", match[1]))
         if whole and amount <= LARGEST:
             return round(amount)
-    raise ValueError(f"{reprlib.repr(value)} is not {wanted}")
+    raise ValueError(f"{quoted(value)} is not {wanted}")
 
 
 def _text(value: object) -> str:

@@ -35,7 +35,7 @@ def test_help_needs_no_extra_and_nothing_slow_to_import(home):
 def test_a_missing_extra_says_how_to_get_it(home):
     done = home.run(sys.executable, "-c", WITHOUT, "metrics")
     assert done.returncode == 1
-    assert "pipx install --force '.[metrics,fleet]'" in done.stderr
+    assert "pipx install --force '.[metrics,fleet,notify]'" in done.stderr
 
 
 def test_version(home):

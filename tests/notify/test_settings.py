@@ -27,6 +27,7 @@ def test_the_forms_that_people_write(home):
     ("entry", "said"),
     [
         (f"to: {SECRET}", "entry 2: `to`"),
+        (f"to: json://127.0.0.1:1/a, {URL}", "entry 2: `to`: give each URL an entry"),
         (f"{{'{URL}'}}", "entry 2: unknown field"),
         (f"{{to: desktop, when: '{URL}'}}", "entry 2: `when`: unknown value"),
         ("{to: desktop, when: [wating]}", "did you mean `waiting`"),
@@ -56,6 +57,34 @@ def test_a_url_that_has_strayed_is_not_shown(home):
         read_settings()
 
 
+@pytest.mark.parametrize(
+    "above",
+    [
+        "idle_timeout: 1h",
+        "default_window: 200k",
+        "timezone: UTC",
+        "log_level: info",
+        "roots:\n  codex:\n  - /a",
+        "budgets:\n- name: a\n  per: day\n  max_cost: 5",
+        "budgets:\n- name: a\n  per: day\n  max_quota: 80%",
+        "budgets:\n- name: a\n  per: session\n  stop_at: 80%",
+        "budgets:\n- name: a\n  max_cost: 5\n  per: day",
+        "models:\n- id: a\n  context_window: 128k",
+    ],
+)
+def test_no_url_is_shown_when_the_line_notify_is_lost(home, above):
+    indent = "  " if "roots" in above else "    "
+    put(home.settings, f"{above}\n{indent}- json://127.0.0.1:1/a/long/path/{SECRET}\n")
+    with pytest.raises(ConfigError, match="URL") as refusal:
+        read_settings()
+    assert SECRET not in str(refusal.value)
+
+
+def test_a_misspelt_setting_is_named(home):
+    put(home.settings, "notfy: [desktop]")
+    assert "did you mean `notify`?" in home.run("hydrad", "notify", "--test").stderr
+
+
 def test_the_daemon_names_a_mistake_and_keeps_no_url(home):
     put(home.settings, f"{BUDGETS}notify:\n  - {{to: '{URL}', after: soon}}\n")
     home.serve()
@@ -68,8 +97,9 @@ def test_the_daemon_names_a_mistake_and_keeps_no_url(home):
     assert read_settings(copy).budgets == read_settings().budgets
 
 
-def test_a_url_that_apprise_refuses_is_named_by_its_place(home):
-    put(home.settings, {"notify": ["desktop", f"nosuch://{SECRET}"]})
+@pytest.mark.parametrize("start", ["nosuch://", "json://127.0.0.1:99999/"])
+def test_a_url_that_apprise_refuses_is_named_by_its_place(home, start):
+    put(home.settings, {"notify": ["desktop", start + SECRET]})
     done = home.run("hydrad", "notify")
     assert done.returncode == 1
     assert f"{home.settings}: `notify`, entry 2: `to`" in done.stderr

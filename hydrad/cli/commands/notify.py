@@ -26,10 +26,12 @@ def notify(is_test: bool) -> None:
     Example:
       hydrad notify --test
     """
+    from hydrad.agents.configuration import read_settings
     from hydrad.ops.notify.notifier import Notifier, open_channels
     from hydrad.ops.signals import exit_on_signals
 
     if not (channels := open_channels()):
+        read_settings()  # which names the mistake, if `notify` is misspelt
         raise HydradError(f"add `notify: [{{to: desktop}}]` to {paths.settings_file()} first")
     if is_test:
         sys.exit(0 if _test(channels) else 1)
