@@ -34,8 +34,9 @@ class Day:
 
     def until(self, end):
         while True:
+            self.needs.drop_expired(self.now)
             due = timing.unsent(self.needs, self.receiver)
-            self.needs.drop_finished(due, self.now)
+            self.needs.drop_finished(due)
             if (at := max(timing.send_at(due.values()), self.now)) > end:
                 self.now = end
                 return self.sent
@@ -99,6 +100,13 @@ def test_a_restart_repeats_none_and_loses_none():
         "shop: codex is waiting for you ($0.42, session new)",
         "run night ended: failed (so, $2.00)",
     ]
+
+
+@pytest.mark.parametrize(("hours", "messages"), [(23, 1), (25, 0)])
+def test_a_run_s_end_is_given_up_after_a_day(hours, messages):
+    (day := Day()).event(1, "run_ended", ended_run("failed"))
+    day.restart(hours * 3600)
+    assert len(day.until(99 * 3600)) == messages
 
 
 def test_a_new_prompt_while_the_daemon_was_down_is_told():

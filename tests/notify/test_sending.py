@@ -47,6 +47,19 @@ def test_a_service_that_is_down_or_slow_is_retried_and_delays_no_other(daemon):
     assert not [x for x in files if x.is_file() and SECRET.encode() in x.read_bytes()]
 
 
+def test_a_service_that_never_answers_is_given_up_and_tried_again(daemon):
+    with Webhook(status=503) as hung:
+        hung.is_open.clear()
+        set_up(daemon, f"{hung.url}?rto=0.2")
+        start_notify(daemon)
+        waits(daemon, "s")
+        eventually(lambda: "trying again" in (daemon.path / "notify.err").read_text())
+        hung.is_open.set()
+        eventually(lambda: hung.refused)
+        hung.status = 200
+        eventually(lambda: "it works again" in (daemon.path / "notify.err").read_text())
+
+
 def test_with_no_daemon_it_says_so_and_waits_for_one(home):
     with Webhook() as hook, open(log := home.path / "notify.err", "w") as output:
         set_up(home, hook.url)

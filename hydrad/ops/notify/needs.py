@@ -1,6 +1,6 @@
 """What a person could be told just now, and who has been told, as the daemon's events give it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -88,10 +88,15 @@ class Needs(Struct):
         listed |= {self._take_quota(quota, now) for quota in status.get("quota", ())}
         self.by_key = {key: x for key, x in self.by_key.items() if key in listed or x.is_over}
 
-    def drop_finished(self, unsent: Iterable[Need], now: float) -> None:
-        """Drop what is over, unless it is recent and still to be sent."""
-        kept = {need for need in unsent if now - need.since < KEPT_FOR}
-        self.by_key = {key: x for key, x in self.by_key.items() if x in kept or not x.is_over}
+    def drop_expired(self, now: float) -> None:
+        """Drop what has been over for too long to be worth a message."""
+        for key, need in list(self.by_key.items()):
+            if need.is_over and now - need.since >= KEPT_FOR:
+                del self.by_key[key]
+
+    def drop_finished(self, unsent: Collection[Need]) -> None:
+        """Drop what is over, unless it is still to be sent."""
+        self.by_key = {key: x for key, x in self.by_key.items() if x in unsent or not x.is_over}
 
     # Each `_take_` method updates one need, and returns its key.
 

@@ -145,10 +145,11 @@ class Notifier:
 
     def _send_due(self, now: float) -> float:
         """Start the messages that are due, and return when the next one will be."""
-        next_at, unsent = math.inf, list[Need]()
+        self._needs.drop_expired(now)
+        next_at, unsent = math.inf, set[Need]()
         for channel in self._channels.values():
             due = timing.unsent(self._needs, channel.receiver)
-            unsent += due
+            unsent.update(due)
             if channel.is_sending or self._link in (Link.NOT_TRIED, Link.CATCHING_UP):
                 continue
             if self._link is Link.DOWN:  # a prompt may have been answered since
@@ -161,7 +162,7 @@ class Notifier:
                 threading.Thread(target=self._send, args=(channel, needs), daemon=True).start()
             else:
                 next_at = min(next_at, at)
-        self._needs.drop_finished(unsent, now)
+        self._needs.drop_finished(unsent)
         return next_at
 
     def _send(self, channel: Channel, needs: list[Need]) -> None:
