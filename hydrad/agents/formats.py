@@ -60,13 +60,24 @@ def changed_clients(sessions: Iterable[tuple[Agent, Session, Client | None]]) ->
     """Return a problem for each agent in whose sessions the hooks and the rows disagree."""
     found: dict[Agent, Problem] = {}
     for agent, session, client in sessions:
-        check = session.crosscheck
-        reports_steps = agent.dialect is not None and agent.dialect.reports_steps
-        missing = check.missing_from_file() + check.missing_from_hooks(reports_steps)
+        missing = _missing_signs(agent, session)
         if missing and agent not in found:
             message = f"in session {session.id}, {lack_of(missing[0], agent, session, client)}"
             found[agent] = Problem("format_changed", message)
     return list(found.values())
+
+
+def has_problem(file: OpenFile, sessions: Iterable[Session]) -> bool:
+    """Return whether `problems` or `changed_clients` would tell of a file or of its sessions."""
+    if file.reader.old_release or is_unreadable(file.reader):
+        return True
+    return any(_missing_signs(file.agent, session) for session in sessions)
+
+
+def _missing_signs(agent: Agent, session: Session) -> list[Sign]:
+    check = session.crosscheck
+    reports_steps = agent.dialect is not None and agent.dialect.reports_steps
+    return check.missing_from_file() + check.missing_from_hooks(reports_steps)
 
 
 def lack_of(sign: Sign, agent: Agent, session: Session, client: Client | None) -> str:

@@ -301,7 +301,7 @@ class Daemon:
 
     def _health(self, now: Now) -> HealthRecord:
         engine, health = self.engine, self.engine.health
-        streams = list(engine.streams)
+        streams = engine.streams.with_possible_format_problems()
         sessions = (
             (stream.agent, tracked.session, tracked.client)
             for stream in streams

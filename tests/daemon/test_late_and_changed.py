@@ -76,3 +76,16 @@ def test_outside_a_run_a_changed_client_shows_in_health_and_in_doctor(daemon):
     )
     append(path, *step(9))
     eventually(lambda: daemon.health()["ok"])
+
+
+def test_a_hook_alone_can_show_a_changed_client_and_a_restart_does_not_hide_that(daemon):
+    answer(daemon, "", "SessionStart", source="startup")
+    time.sleep(0.01)  # a row's time is in whole milliseconds
+    for number in range(4):
+        append(daemon.projects / "p/s.jsonl", *step(number, at=time.time()))
+    assert daemon.client.status("s")["health"]["ok"]
+    answer(daemon, "", "PostToolBatch")
+    assert "without calling its hook before them" in daemon.health()["problems"][0]
+    daemon.stop()
+    daemon.serve()
+    assert daemon.health()["problem_codes"] == ["format_changed"]

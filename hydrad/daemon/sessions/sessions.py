@@ -176,6 +176,8 @@ class Sessions:
 
     def hear_hook(self, tracked: Tracked, event: HookEvent, sent_at: float, now: Now) -> None:
         tracked.session.crosscheck.hear(event.kind, sent_at)
+        if tracked.stream:
+            tracked.stream.doubt_format()
         if tracked.session.activity.hear_hook(event, sent_at):
             self._moved(tracked, now.steady, now)
 

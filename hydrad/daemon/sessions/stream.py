@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from hydrad.agents import AGENTS
+from hydrad.agents import AGENTS, formats
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Reader
 from hydrad.agents.interface.seen import SeenIds
@@ -47,6 +47,8 @@ class Stream:
     batch: Batch | None = None
     rows: deque[tuple[int, Sequence[Observation] | None]] | None = None
     settling: Iterator[Sequence[Charge]] | None = None  # while other files are read for a total
+    # Each new row or hook sets this, and `check_format` clears it. A status skips the other files.
+    may_have_format_problem: bool = False
     _family: Family | None = None
     _history_calls: int = 0  # since it was last at rest
     _copy_began: float | None = None
@@ -75,6 +77,7 @@ class Stream:
             tracked.stream.remove(tracked)
         self.sessions[tracked.session.id] = tracked
         tracked.feed_from(self)
+        self.may_have_format_problem |= formats.has_problem(self, [tracked.session])
 
     def remove(self, tracked: Tracked) -> None:
         del self.sessions[tracked.session.id]
@@ -94,6 +97,7 @@ class Stream:
     def read(self, active_since: float) -> Batch:
         """Read the next batch, whose rows then wait in `rows`. Raises as `Source.read` does."""
         self.focus(active_since)
+        self.doubt_format()
         self.batch = batch = self.source.read(self.path, self.cursor, self.reader, self.seen)
         self.existed, self.rows = True, deque(batch.rows) if batch.rows else None
         if batch.grew:
@@ -136,6 +140,15 @@ class Stream:
 
     def come_to_rest(self) -> None:
         self._history_calls, self._copy_began = 0, None
+        self.check_format()  # now, or one status might have to check thousands of files
+
+    def doubt_format(self) -> None:
+        self.may_have_format_problem = True
+
+    def check_format(self) -> None:
+        """Update `may_have_format_problem`. It stays set while rows wait to be applied."""
+        sessions = (tracked.session for tracked in self.sessions.values())
+        self.may_have_format_problem = bool(self.rows) or formats.has_problem(self, sessions)
 
     def note_unsaved(self, tracked: Tracked) -> None:
         self._unsaved[tracked] = None
@@ -180,4 +193,5 @@ class Stream:
         except ValueError:
             return False
         (self.cursor, self.reader), self._seen_chunks = state, len(seen)
+        self.check_format()
         return True

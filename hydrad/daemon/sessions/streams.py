@@ -29,6 +29,13 @@ class Streams:
     def is_behind(self, stream: Stream | None) -> bool:
         return stream in self._unread
 
+    def with_possible_format_problems(self) -> list[Stream]:
+        """Return the streams that a report on formats must look at. Usually there are none."""
+        doubted = [stream for stream in self if stream.may_have_format_problem]
+        for stream in doubted:
+            stream.check_format()
+        return [stream for stream in doubted if stream.may_have_format_problem]
+
     def watch(self, roots: dict[str, Agent]) -> None:
         self.roots = roots
 
