@@ -309,7 +309,7 @@ class Daemon:
             for tracked in stream.sessions.values()
         )
         problems = health.problems + formats.problems(streams) + formats.changed_clients(sessions)
-        problems += engine.holding.problems()
+        problems += engine.holding.unheld.problems()
         runtime_dir = os.environ.get("XDG_RUNTIME_DIR")
         return {
             "ok": not problems,

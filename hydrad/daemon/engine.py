@@ -164,7 +164,7 @@ class Engine:
             self.pauses.check_sessions(news, now)
         self.runs.expire(now)
         if moves := self.budgets.update(news.read if news else (), now):
-            self.holding.check(moves, now)
+            self.holding.check_charges(moves, now)
         if self.quotas.update(now):
             self.quota_watch.check_all(now)
             self.holding.check_quota(now)

@@ -276,10 +276,10 @@ class Keeper:
         is_stopped = self._relay.is_urgent or outcome.interrupted
         self._end_by = time.monotonic() + IMPATIENT_GRACE
         try:
-            if self._plan.needs.gate:  # its last hooks may have spent the budget
-                link.finish(timed_out)
-                if has_exited and not outcome.status and (why := self._why_unheard()):
-                    outcome = Outcome(UNGOVERNED, f"could not govern the run: {why}")
+            link.finish(timed_out)  # its last response may have spent a limit or a standing budget
+            has_succeeded = has_exited and not outcome.status
+            if self._plan.needs.gate and has_succeeded and (why := self._why_unheard()):
+                outcome = Outcome(UNGOVERNED, f"could not govern the run: {why}")
             final = judge(link.record, timed_out, outcome).with_notes(notes)
             link.finish(timed_out, final.as_exit(is_stopped))
         except (CannotGovern, _Over):

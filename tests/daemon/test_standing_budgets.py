@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -213,3 +214,17 @@ def test_a_stop_ends_one_turn_and_needs_no_budget(daemon):
     assert not daemon.client.session_stop("s")
     with pytest.raises(HydradError, match="no live session"):
         daemon.client.session_stop("nobody")
+
+
+def test_a_run_exits_123_even_if_its_command_ends_before_the_supervisor_hears_of_the_budget(home):
+    serve(home, DAILY)
+    spender = put(
+        home.path / "spender.py",
+        "from hydrad.client import Client\n"
+        f"Client().record('s', {SONNET!r}, 10, spend={{'usd': 11}})",
+    )
+    # The command's parent is held still until the command has exited.
+    release = 'while grep -qv ") Z" /proc/$$/stat; do sleep 0.05; done; kill -CONT $PPID'
+    script = f"kill -STOP $PPID; {sys.executable} {spender}; ({release}) &"
+    done = home.run("hydrad", "run", "--timeout", "1h", "sh", "-c", script)
+    assert (done.returncode, "daily is spent" in done.stderr) == (123, True), done.stderr

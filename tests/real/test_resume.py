@@ -1,6 +1,7 @@
 """`--resume`, with the real Claude Code. test_waiting.py has it on every client."""
 
 import json
+import resource
 import shlex
 import uuid
 
@@ -141,3 +142,31 @@ def test_a_resumed_script_skips_what_is_done_also_below_a_run_with_no_name(home)
     (home.path / "go").touch()
     assert home.run(*night).returncode == 0
     assert (home.path / "marks").read_text() == "x\n"
+
+
+def test_a_task_whose_turn_is_stopped_is_not_done_and_can_be_resumed(real_claude):
+    stop = bash('hydrad stop --session "$(cat session)"')
+    real_claude.api.script(main=[Step([stop]), *steps(1)])
+    session = put(real_claude.project / "session", str(uuid.uuid4())).read_text()
+    flags = "--max-calls", 10, "--resume"
+    command = claude("RUN:main", "--session-id", session)
+    done, report = run(real_claude, *flags, command=command)
+    assert (done.returncode, report["outcome"], real_claude.tools_run()) == (121, "stopped", 0)
+    done, report = run(real_claude, *flags, command=command)
+    assert (done.returncode, report["outcome"], real_claude.tools_run()) == (0, "done", 1)
+
+
+def test_nothing_is_resumed_while_the_store_lacks_the_latest_runs(daemon):
+    task = "hydrad", "run", "--name", "task", "--resume", "sh", "-c", "echo x >> marks; test -e go"
+    assert daemon.run(*task).returncode == 1
+    (daemon.path / "go").touch()
+    before = resource.prlimit(daemon.daemon.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.daemon.pid, resource.RLIMIT_FSIZE, (1, before[1]))
+    assert daemon.run(*task).returncode == 0
+    refused = daemon.run(*task)
+    assert (refused.returncode, "cannot be written" in refused.stderr) == (125, True), (
+        refused.stderr
+    )
+    resource.prlimit(daemon.daemon.pid, resource.RLIMIT_FSIZE, before)
+    eventually(lambda: "nothing to resume" in daemon.run(*task).stderr)
+    assert (daemon.path / "marks").read_text() == "x\nx\n"

@@ -7,8 +7,6 @@ from hydrad.protocol import Message, requests
 from hydrad.protocol.requests import Refused
 from hydrad.system import clock
 
-STORE_TIMEOUT = 5.0
-
 
 async def extend(daemon: Daemon, request: requests.BudgetExtend) -> Message:
     await daemon.settings_problem()  # which takes in an edit that has just been saved
@@ -18,7 +16,7 @@ async def extend(daemon: Daemon, request: requests.BudgetExtend) -> Message:
         request["limits"], name := request["budget"], daemon.engine.budgets.window_of(name)
     )
     record = daemon.engine.budgets.extend(name, session, limits, now)
-    if not await daemon.saver.on_disk(STORE_TIMEOUT):
+    if not await daemon.saver.on_disk():
         raise Refused("not_stored", "the budget is extended, but that could not be put on disk")
     return {"type": "budget", **record}
 
@@ -28,8 +26,9 @@ async def stop_session(daemon: Daemon, request: requests.SessionStop) -> Message
     await daemon.reader.catch_up(name)
     if (tracked := engine.directory.get(name)) is None:
         raise Refused("unknown_session", f"no live session is called {name!r}; see `hydrad status`")
-    if not engine.budgets.main_of(tracked).session.crosscheck.heard_since:
+    if not engine.directory.main_of(tracked).session.crosscheck.heard_since:
         raise Refused(
             "conflict", f"{name} calls no hooks, so it cannot be stopped; see `hydrad doctor`"
         )
-    return {"type": "stop", "session": name, "stopping": engine.holding.stop_turn(tracked)}
+    is_stopping = engine.holding.stopped_turns.request(tracked)
+    return {"type": "stop", "session": name, "stopping": is_stopping}

@@ -11,7 +11,6 @@ from hydrad.runs.endings import UNGOVERNED, Exit
 from hydrad.system import clock
 from hydrad.system.times import Now
 
-STORE_TIMEOUT = 5.0
 READING_TIMEOUT = 1.0  # before a `run.charge` is answered; what is left is charged afterwards
 
 
@@ -43,7 +42,7 @@ class RunRequests:
     async def _start(self, request: requests.RunStart, pid: int) -> Message:
         await check_prices(self._daemon, request)
         opened = self._runs.start(request, pid, clock.now())
-        if opened.run.needs_hooks and not await self._daemon.saver.on_disk(STORE_TIMEOUT):
+        if opened.run.needs_hooks and not await self._daemon.saver.on_disk():
             self._engine.end_run(opened, Exit(UNGOVERNED, "it could not be stored"), clock.now())
             raise Refused("not_stored", "the run cannot be stored; see `hydrad doctor`")
         return reply_with(opened, clock.now())
@@ -59,7 +58,7 @@ class RunRequests:
         opened.run.moved(now.steady)
         self._runs.changed(opened, now)
         reply = reply_with(opened, now)
-        if not await self._daemon.saver.on_disk(STORE_TIMEOUT):
+        if not await self._daemon.saver.on_disk():
             raise Refused("not_stored", "the charge is counted, but could not be put on disk")
         return reply
 

@@ -22,7 +22,6 @@ from hydrad.system.times import Now
 
 HEARTBEAT = 1.0  # seconds; a supervisor that hears nothing takes the daemon for frozen
 RESTING_HEARTBEAT = 20.0  # during a pause, which should cost nothing
-STORE_TIMEOUT = 5.0
 MOST_NOTES = 200_000
 
 
@@ -78,6 +77,9 @@ class Supervisor:
         if request["timed_out"]:
             opened.run.stop(DEADLINE.name)
             self._runs.changed(opened, now)
+        if self._was_stopped_on_request(opened.run):
+            opened.run.stop("user")
+            self._runs.changed(opened, now)
         if request.get("succeeded"):
             self._engine.audit.check_finished_run(opened, now)
             self._engine.quota_watch.check_finished_run(opened, now)
@@ -92,8 +94,17 @@ class Supervisor:
         event = self._engine.end_run(opened, exit, now)
         self._engine.process(now)  # which gives the event its `seq`
         if opened.run.summary.name:  # so that no `--resume` after a power cut does it again
-            await self._daemon.saver.on_disk(STORE_TIMEOUT)
+            await self._daemon.saver.on_disk()
         return event
+
+    def _was_stopped_on_request(self, run: Run) -> bool:
+        """Tell whether `hydrad stop --session` cut off the last turn of the run's own agent.
+
+        A headless client then exits 0, which would pass for a finished task.
+        """
+        if run.terms.wraps or not run.summary.sessions:
+            return False
+        return self._engine.holding.stopped_turns.was_cut_short(run.summary.sessions[-1])
 
     async def _start(self, facts: requests.RunFacts) -> Message | None:
         """Start a new run, or else return the reply that says why not. Raises Refused."""
@@ -108,6 +119,9 @@ class Supervisor:
             await self._daemon.saver.written()
             if self._runs.is_open(facts["run"]):  # its request was sent again meanwhile
                 return None
+            if self._engine.committer.is_failing:  # so a run that is done may not be in the store
+                why = f"{self._engine.store.path} cannot be written, so nothing can be resumed"
+                raise Refused("not_stored", f"{why}; see `hydrad doctor`")
             earlier = resuming.earlier_run(facts)
         if earlier and resuming.is_done(earlier):
             if parent := self._runs.get(self._runs.id_of(facts.get("parent") or "")):

@@ -93,7 +93,8 @@ class Budgets:
             for standing in self._of_periods():
                 self._announce(standing, now)
         if any(budget.per == "session" for budget in self._budgets):
-            mains = {*(self.main_of(x).session.id for x in changed), *(x.main for x in moves)}
+            mains = {self._directory.main_of(x).session.id for x in changed}
+            mains.update(move.main for move in moves)
             for main in self._listed(sorted(mains)):
                 for standing in self._of_session(main):
                     self._announce(standing, now)
@@ -101,7 +102,7 @@ class Budgets:
 
     def covering(self, tracked: Tracked) -> list[Standing]:
         """Return each budget that covers a session. Call `update` first."""
-        session, main = tracked.session, self.main_of(tracked)
+        session, main = tracked.session, self._directory.main_of(tracked)
         project = session.project or main.session.project
         periods = (x for x in self._of_periods() if x.budget.covers(session.agent, project))
         return [*periods, *self._of_session(main)]
@@ -177,12 +178,6 @@ class Budgets:
     def window_of(self, name: str) -> str | None:
         """Return the window of quota that a budget names, if any."""
         return next((x.quota_window for x in self._budgets if x.name == name), None)
-
-    def main_of(self, tracked: Tracked) -> Tracked:
-        """Return the topmost session above one that is followed, or else that one."""
-        if tracked.session.parent is None:
-            return tracked
-        return [tracked, *self._directory.ancestors(tracked.session)][-1]
 
     def _main_session_named(self, given: str | None, budget: StandingBudget) -> tuple[str, str]:
         """Return the agent and the id of a main session, which may have ended long ago."""

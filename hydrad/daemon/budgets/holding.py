@@ -1,4 +1,4 @@
-"""Holding sessions to their standing budgets: the verdict on a hook, and what no hook can hold."""
+"""Holding sessions to their standing budgets: at each hook, and as charges and quota come in."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ from hydrad.budget import verdict
 from hydrad.budget.verdict import AFTER_TOOLS, BudgetState
 from hydrad.daemon.budgets.budgets import Budgets, Standing
 from hydrad.daemon.budgets.interrupts import Interrupts
+from hydrad.daemon.budgets.stopped_turns import REASON, StoppedTurns
+from hydrad.daemon.budgets.unheld import Unheld
 from hydrad.daemon.runs.pauses import Pauses
 from hydrad.daemon.runs.registry import Runs
 from hydrad.daemon.runs.roster import Roster
@@ -16,18 +18,13 @@ from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.sessions import Sessions
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.history.charge_book import Move
-from hydrad.protocol.hooks import HookEvent, HookKind, Verdict, hold
+from hydrad.protocol.hooks import HookEvent, Verdict, hold
 from hydrad.protocol.records import BudgetRecord
 from hydrad.runs import advice
 from hydrad.runs.phases import Pause
-from hydrad.sessions.lifecycle import FINAL
-from hydrad.system.health import Problem
 from hydrad.system.times import Now, to_seconds
 
-RESPONSES_IN_FLIGHT = 2  # that a hooked session can still be charged for once a budget is spent
-STEPS_TO_WRITE = 3  # after so many, a session that still has no transcript is taken to keep none
 RECENT = 300.0  # seconds; an older response is history, and no sign of work that goes on
-STOPPED = "This turn was stopped on request. The session can go on."
 
 
 class Holding:
@@ -42,46 +39,35 @@ class Holding:
     ) -> None:
         self._budgets, self._directory, self._sessions = budgets, directory, sessions
         self._runs, self._roster, self._pauses = runs, roster, pauses
-        self.interrupts = Interrupts(budgets, directory)
-        # The main sessions whose turn is to end, each with that turn's id once a hook has told it.
-        self._stopped: dict[str, str] = {}
-        self._overspent: Counter[str] = Counter()  # by session: responses under a spent budget
-        self._steps_without_file: Counter[str] = Counter()  # by main session
+        self.interrupts = Interrupts(directory)
+        self.stopped_turns = StoppedTurns(directory)
+        self.unheld = Unheld(budgets, directory, sessions)
         self.mistake: str | None = None  # why settings that have budgets are refused
         self._told_of_mistake: set[str] = set()  # main sessions
 
-    def has_a_say(self) -> bool:
-        return bool(self._budgets or self._stopped or self.mistake)
+    def is_active(self) -> bool:
+        """Tell whether a hook outside any run could get another answer than `ALLOW`."""
+        return bool(self._budgets or self.stopped_turns or self.mistake)
 
     def note_mistake(self, mistake: str | None) -> None:
-        """Have people told why their budgets are not as they wrote them, or no longer told."""
+        """Set why the settings are refused, which each session is told once. None clears it."""
         if mistake != self.mistake:
             self.mistake, self._told_of_mistake = mistake, set()
 
-    def stop_turn(self, tracked: Tracked) -> bool:
-        """End a session's turn at its next hook. Returns False if no turn is under way."""
-        main = self._budgets.main_of(tracked)
-        family = self._directory.with_descendants(main)
-        if is_under_way := any(each.session.activity.is_under_way for each in family):
-            self._stopped[main.session.id] = ""
-        return is_under_way
-
     def verdict(self, tracked: Tracked, event: HookEvent, can_tell: bool, now: Now) -> Verdict:
         """Answer a hook. `can_tell` is whether its client would show the person a notice."""
-        main = self._budgets.main_of(tracked)
-        if tracked is main and event.starts_turn:
-            self._stopped.pop(main.session.id, None)
-            self._budgets.note_prompt(main, now.wall)
-        elif tracked is main and event.turn:
-            self._forget_stop_of_other_turn(main, event.turn)
+        main = self._directory.main_of(tracked)
+        if tracked is main:
+            self.stopped_turns.before_hook(main, event)
+            if event.starts_turn:
+                self._budgets.note_prompt(main, now.wall)
         self._budgets.update([main], now)
         covering = self._budgets.covering(tracked)
-        if covering and event.kind in AFTER_TOOLS and not _has_file(main):
-            self._steps_without_file[main.session.id] += 1
+        if covering and event.kind in AFTER_TOOLS:
+            self.unheld.note_step(main)
         self._stop_run(tracked, covering, now)
         reason = self._reason(main, covering)
-        if event.kind in (HookKind.TURN_ENDED, HookKind.EXITED) and tracked is main:
-            self._forget_stop_if_at_rest(main)
+        self.stopped_turns.after_hook(tracked, event)
         if reason:
             return hold(event, reason)
         advising = [x for x in covering if x.budget.advise]
@@ -93,24 +79,15 @@ class Holding:
         is_seen = can_tell and tracked is main  # what a subagent's hooks say is mostly hidden
         return answer.verdict._replace(notice=self._notice(main, covering) if is_seen else "")
 
-    def keeps_no_transcript(self, main: Tracked) -> bool:
-        """Tell whether a session's hooks show work that no file does, and so no budget counts."""
-        return self._steps_without_file[main.session.id] >= STEPS_TO_WRITE and not _has_file(main)
-
-    def check(self, moves: Iterable[Move], now: Now) -> None:
-        """Stop the runs that new charges have put under a spent budget, and note who goes on."""
+    def check_charges(self, moves: Iterable[Move], now: Now) -> None:
+        """Stop the runs and the turns that new charges have put under a spent budget."""
         recent = (move for move in moves if move.is_new_response and now.wall - move.at < RECENT)
         responses = Counter(move.payer.session for move in recent)
         for name, count in responses.items():
             if tracked := self._directory.get(name):
                 covering = self._budgets.covering(tracked)
-                self._stop_run(tracked, covering, now)
-                if any(standing.refuses for standing in covering):
-                    self._overspent[name] += count
-                else:
-                    self._overspent.pop(name, None)
-                if why := self._why_held(tracked, covering):
-                    self.interrupts.soon(tracked, why)
+                self.unheld.note_responses(name, count, any(x.refuses for x in covering))
+                self._stop_between_hooks(tracked, covering, now)
 
     def check_quota(self, now: Now) -> None:
         """Stop the turns under way that a new figure of quota has put under a spent budget."""
@@ -118,76 +95,29 @@ class Holding:
             return
         self._budgets.announce_quota(now)
         for tracked in self._directory:
-            if (
-                tracked.session.id in self._sessions.listed
-                and tracked.session.activity.is_under_way
-            ):
-                covering = self._budgets.covering(tracked)
-                self._stop_run(tracked, covering, now)
-                if why := self._why_held(tracked, covering):
-                    self.interrupts.soon(tracked, why)
-
-    def problems(self) -> list[Problem]:
-        """Return a problem for each live session that spends past a limit."""
-        found = []
-        for name, responses in list(self._overspent.items()):
-            tracked = self._directory.get(name) if name in self._sessions.listed else None
-            spent = [x for x in self._budgets.covering(tracked) if x.refuses] if tracked else []
-            if tracked is None or not spent:
-                del self._overspent[name]
-                continue
-            is_hooked = self._budgets.main_of(tracked).session.crosscheck.heard_since > 0
-            if responses > RESPONSES_IN_FLIGHT or not is_hooked:
-                why = "its hooks have not stopped it" if is_hooked else "it calls no hooks"
-                message = f"session {name} has spent past the budget {spent[0].budget.name}: {why}"
-                found.append(Problem("unheld", message))
-        return found + self._uncounted() + self._unseen_quotas()
-
-    def _uncounted(self) -> list[Problem]:
-        return [
-            Problem(
-                "unheld", f"session {main.session.id} keeps no transcript, so it is not counted"
-            )
-            for main in map(self._directory.get, self._steps_without_file if self._budgets else ())
-            if main and main.life.phase not in FINAL and self.keeps_no_transcript(main)
-        ]
-
-    def _unseen_quotas(self) -> list[Problem]:
-        live = map(self._directory.get, self._sessions.listed if self._budgets.limit_quota else ())
-        return [
-            Problem("unheld", f"session {main.session.id}: {why}")
-            for main in live
-            if main and not main.session.parent and (why := self._budgets.why_quota_is_unseen(main))
-        ]
+            session = tracked.session
+            if session.id in self._sessions.listed and session.activity.is_under_way:
+                self._stop_between_hooks(tracked, self._budgets.covering(tracked), now)
 
     def prune(self) -> None:
-        self._stopped = {x: turn for x, turn in self._stopped.items() if x in self._directory}
+        """Drop the sessions that have been forgotten."""
+        self.stopped_turns.prune()
+        self.unheld.prune()
         self._told_of_mistake.intersection_update(self._directory.ids())
-        for name in self._steps_without_file.keys() - self._directory.ids():
-            del self._steps_without_file[name]
 
-    def _why_held(self, tracked: Tracked, covering: list[Standing]) -> str:
-        """Return why a session's turn must be interrupted, if it must. A run ends its own."""
+    def _stop_between_hooks(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
+        """Stop a session's run, or else interrupt its turn, if its work must stop."""
+        self._stop_run(tracked, covering, now)
         if (opened := self._roster.current(tracked.session)) and opened.run.refuses:
-            return ""
-        reason = self._reason(self._budgets.main_of(tracked), covering)
-        return reason and f"hydrad: {reason}"
+            return  # its supervisor ends it
+        if reason := self._reason(self._directory.main_of(tracked), covering):
+            self.interrupts.soon(tracked, f"hydrad: {reason}")
 
     def _reason(self, main: Tracked, covering: list[Standing]) -> str:
         """Return why the work of a session and its subagents must stop; empty if it need not."""
         if spent := next((standing for standing in covering if standing.refuses), None):
             return " ".join([*self._about_mistake(), self._message(spent.record)])
-        return STOPPED if main.session.id in self._stopped else ""
-
-    def _forget_stop_of_other_turn(self, main: Tracked, turn: str) -> None:
-        """Keep a stop to one turn, also where the next begins with no prompt."""
-        if self._stopped.pop(main.session.id, None) in ("", turn):
-            self._stopped[main.session.id] = turn
-
-    def _forget_stop_if_at_rest(self, main: Tracked) -> None:
-        subagents = self._directory.descendants(main.session.id)
-        if not any(each.session.activity.is_under_way for each in subagents):
-            self._stopped.pop(main.session.id, None)
+        return REASON if self.stopped_turns.is_requested(main) else ""
 
     def _stop_run(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
         """Stop a session's run if a budget is spent, and those above it if it covers all work.
@@ -207,7 +137,7 @@ class Holding:
             self._runs.changed(opened, now)
 
     def _notice(self, main: Tracked, covering: list[Standing]) -> str:
-        """Return what the person has not been told yet, and note that they have."""
+        """Return what the person has not been told yet, and mark it as told."""
         news = []
         if self.mistake and main.session.id not in self._told_of_mistake:
             self._told_of_mistake.add(main.session.id)
@@ -229,6 +159,7 @@ class Holding:
         return [f"Your settings are refused, so {outcome}: {self.mistake}{end}"]
 
     def _advice(self, tracked: Tracked, standing: Standing) -> dict[str, str]:
+        """Return the facts that a budget with `advise` has for the model, by topic."""
         budget, record = standing
         own = self._sessions.listed.get(tracked.session.id)
         facts = advice.about_session(own, None) if own else {}
@@ -237,12 +168,9 @@ class Holding:
         return facts
 
     def _message(self, record: BudgetRecord) -> str:
+        """Return a budget's message for a person, with its renewal in local time."""
         renews = None
         if resets_at := to_seconds(record["resets_at"] or ""):
             local = datetime.fromtimestamp(resets_at, self._budgets.zone)
             renews = f"at {local:%H:%M} on {local:%a} {local.day} {local:%b}"
         return rules.message(record, renews)
-
-
-def _has_file(tracked: Tracked) -> bool:
-    return tracked.stream is not None and tracked.stream.existed

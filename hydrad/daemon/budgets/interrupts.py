@@ -7,7 +7,6 @@ import anyio
 
 from hydrad.agents import AGENTS
 from hydrad.agents.interface.interrupting import HeldTurn, Interrupter
-from hydrad.daemon.budgets.budgets import Budgets
 from hydrad.daemon.sessions.directory import Directory
 from hydrad.daemon.sessions.tracked import Tracked
 from hydrad.hook import ASK_AGAIN
@@ -21,8 +20,8 @@ TIMEOUT = 10.0  # seconds; a hook may be waiting, and the next hook or charge tr
 
 
 class Interrupts:
-    def __init__(self, budgets: Budgets, directory: Directory) -> None:
-        self._budgets, self._directory = budgets, directory
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
         self._asked: dict[Tracked, str] = {}  # each with the reason
         self._has_work = asyncio.Event()
         self._last_failure = ""
@@ -66,7 +65,7 @@ class Interrupts:
 
     def _turn_of(self, tracked: Tracked, why: str, hook: HookEvent | None) -> HeldTurn | None:
         """Describe a session's turn. Returns None unless its client is known for certain."""
-        session, main = tracked.session, self._budgets.main_of(tracked)
+        session, main = tracked.session, self._directory.main_of(tracked)
         client = main.client or tracked.client
         if not (client and client.is_agent and client.process.is_alive()):
             return None
@@ -76,7 +75,7 @@ class Interrupts:
 
     def _is_alone(self, main: Tracked, process: Process) -> bool:
         return all(
-            self._budgets.main_of(other) is main
+            self._directory.main_of(other) is main
             for other in self._directory
             if other.client and other.client.process == process
             if other.session.activity.is_under_way

@@ -27,7 +27,7 @@ class StandingGate:
         self, tracked: Tracked, event: HookEvent, can_tell: bool, gives_up_at: float
     ) -> Verdict:
         engine = self._engine
-        if not engine.holding.has_a_say():
+        if not engine.holding.is_active():
             return ALLOW
         until = min(clock.now().steady + LONGEST_HOLD, gives_up_at - 1)
         if engine.budgets:
@@ -40,8 +40,8 @@ class StandingGate:
         return engine.holding.verdict(tracked, event, can_tell, clock.now())
 
     async def _for_own_rows(self, tracked: Tracked, event: HookEvent, until: float) -> None:
-        main = self._engine.budgets.main_of(tracked)
-        if self._engine.holding.keeps_no_transcript(main):
+        main = self._engine.directory.main_of(tracked)
+        if self._engine.holding.unheld.keeps_no_transcript(main):
             return
         if event.answered:  # only another hook could keep this turn going, so wait briefly
             until = min(until, clock.now().steady + RESPONSE_TIMEOUT)

@@ -112,7 +112,7 @@ class Unhooked:
         if self._roster.covering(directory.lineage(tracked.session), at):
             return True
         self._clients.note_hooks()
-        main = [tracked, *directory.ancestors(tracked.session)][-1]
+        main = directory.main_of(tracked)
         if main.client and main.client.is_agent:  # from a process file, or a hook outside the run
             writer: Writer | None = Writer(main.client.process)
         else:

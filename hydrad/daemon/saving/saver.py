@@ -11,6 +11,8 @@ from hydrad.daemon.saving.changes import Storable
 from hydrad.daemon.saving.committer import RETRY_AFTER, THINGS_A_COMMIT
 from hydrad.system import clock
 
+SYNC_TIMEOUT = 5.0  # seconds for which a request waits for the disk
+
 
 class Saver:
     def __init__(self, engine: Engine) -> None:
@@ -33,7 +35,7 @@ class Saver:
             await self.written()
         self._ask_for_checkpoint()
 
-    async def on_disk(self, timeout: float) -> bool:
+    async def on_disk(self, timeout: float = SYNC_TIMEOUT) -> bool:
         """Wait until every change so far would outlast a power cut. False if that took too long."""
         deadline = anyio.current_time() + timeout
         while True:

@@ -1,5 +1,7 @@
 """Which quota a session draws on, and whether hydrad can see it."""
 
+from collections.abc import Collection
+
 from hydrad.agents import AGENTS
 from hydrad.agents.interface.paying import ClientSetup
 from hydrad.agents.processes import client_behind
@@ -28,7 +30,7 @@ class Accounts:
         provider = session.product.provider if session.product else ""
         account = self._streams.account_behind(tracked)
         self._quotas.note(session.agent, account, quota, now, provider)
-        if (main := self._main_of(tracked)).session.note_quota_window(quota.window):
+        if (main := self._directory.main_of(tracked)).session.note_quota_window(quota.window):
             self._sessions.save(main)
             self._quotas.note_change()
 
@@ -50,7 +52,7 @@ class Accounts:
 
     def reading(self, tracked: Tracked, window: str | None, at: float) -> Reading | None:
         """Return the figure that a limit is held against. None if the session has no such quota."""
-        session, shown = tracked.session, self._main_of(tracked).session.quota_windows
+        session, shown = tracked.session, self._windows_shown(tracked)
         if session.agent not in AGENTS:  # it comes by `record`
             return None
         account = session.agent, self._streams.account_behind(tracked)
@@ -62,7 +64,7 @@ class Accounts:
 
     def has_no_quota(self, tracked: Tracked) -> bool:
         """Tell whether a session is known to pay with an API key."""
-        login, shown = tracked.session.login, self._main_of(tracked).session.quota_windows
+        login, shown = tracked.session.login, self._windows_shown(tracked)
         return login is not None and not (login.is_subscription or shown)
 
     def why_unseen(self, tracked: Tracked, window: str | None, has_responded: bool) -> str | None:
@@ -70,7 +72,7 @@ class Accounts:
 
         `has_responded` means that the session has had responses enough to have shown its quota.
         """
-        session, shown = tracked.session, self._main_of(tracked).session.quota_windows
+        session, shown = tracked.session, self._windows_shown(tracked)
         if (agent := AGENTS.get(session.agent)) is None:  # it comes by `record`
             return None
         if shown:
@@ -84,5 +86,6 @@ class Accounts:
         why = agent.login.why_hidden
         return f"{agent.title} is on a subscription whose quota hydrad cannot see, as {why}"
 
-    def _main_of(self, tracked: Tracked) -> Tracked:
-        return self._directory.get(tracked.session.parent) or tracked
+    def _windows_shown(self, tracked: Tracked) -> Collection[str]:
+        """Return the quota windows that a session's family has reported."""
+        return self._directory.main_of(tracked).session.quota_windows

@@ -70,6 +70,12 @@ class Directory:
             yield parent
             session = parent.session
 
+    def main_of(self, tracked: Tracked) -> Tracked:
+        """Return a session's topmost followed ancestor, or the session itself if it has none."""
+        if tracked.session.parent is None:
+            return tracked
+        return [tracked, *self.ancestors(tracked.session)][-1]
+
     def lineage(self, session: Session) -> list[str]:
         """Return the ids of a session and of those above it. The topmost need not be followed."""
         if session.parent is None:
