@@ -75,9 +75,9 @@ NIGHTS = [
 
 def test_a_resumed_night_is_one_task_whose_cost_counts_once():
     assert rows(NIGHTS) == [
-        "night done $10.00 1m 2 /src/my shop",
+        "night done $10.00 2m 2 /src/my shop",
         "└ lint done $2.00 1m /src/my shop",
-        "└ port done $8.00 1m 2 /src/my shop",
+        "└ port done $8.00 2m 2 /src/my shop",
         "3 runs $10.00",
     ]
     assert "carry it on" not in details(NIGHTS[3], NIGHTS, None) + details(NIGHTS[0], NIGHTS, None)
@@ -100,6 +100,7 @@ def test_a_night_with_an_unfinished_task_is_carried_on_as_a_whole():
 def test_a_spent_run_needs_a_higher_limit_to_go_on():
     run = ended("r1", "port", "spent", 20.1, exceeded="cost")
     assert "To carry it on with a higher --max-cost" in details(run, [], None)
+    assert " --max-cost <more than 20> --resume " in details(run, [], None)
 
 
 @pytest.mark.parametrize("width", [60, 80, 120])

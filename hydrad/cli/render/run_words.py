@@ -50,21 +50,23 @@ def outcome(event: Record) -> str:
 def how_to_carry_on(run: Record) -> str:
     """Return the shell command that carries a named run on, under the limits that it had.
 
-    Its own command line is never stored, so that is left for the user to fill in.
+    The user fills in a limit that is used up, and the run's command line, which is never stored.
     """
-    words = ["hydrad", "run", "--name", run["name"]]
+    words = ["hydrad", "run", "--name", shlex.quote(run["name"])]
     for limit in LIMITS:
         if run["limits"].get(limit.field) is not None:
-            words += limit.flag, _as_typed(run, limit)
+            had = _as_typed(run, limit)
+            is_used_up = limit is limit_to_raise(run)
+            words += limit.flag, f"<more than {had}>" if is_used_up else shlex.quote(had)
     if run.get("max_wait"):
         words += "--max-wait", _exact_duration(run["max_wait"])
     if run["stop_at"]:
-        words += "--stop-at", run["stop_at"]
+        words += "--stop-at", shlex.quote(run["stop_at"])
     if run.get("max_handoffs"):
         words += "--handoffs", str(run["max_handoffs"])
     if run.get("advise"):
         words.append("--advise")
-    return _in_folder(run, f"{shlex.join(words)} --resume -- <your command>")
+    return _in_folder(run, f"{' '.join(words)} --resume -- <your command>")
 
 
 def limit_to_raise(run: Record) -> Limit | None:

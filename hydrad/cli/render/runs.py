@@ -120,7 +120,7 @@ def _row(task: Task, indent: str) -> Record:
         "RUN": indent + printable(run_words.run_name(run)),
         "OUTCOME": _outcome(run),
         "COST": _cost(run),
-        "TIME": display.span(run["counters"]["elapsed"]),
+        "TIME": display.span(sum(attempt["counters"]["elapsed"] for attempt in task.attempts)),
         "TRIES": str(len(task.attempts)) if len(task.attempts) > 1 else "",
         "CONTEXT": "" if run["peak_pct"] is None else f"{run['peak_pct']}%",
         "STARTED": _when(task.attempts[0]["started_at"]),
