@@ -15,12 +15,13 @@ class LoopAlarm:
         self._timer_at = math.inf
 
     def soon(self) -> None:
+        """Run the engine at the event loop's next turn."""
         if not self._is_ringing_soon:
             self._is_ringing_soon = True
             asyncio.get_running_loop().call_soon(self._ring_now)
 
     def at(self, steady: float) -> None:
-        """Ring at this time, unless it is set for an earlier one."""
+        """Run the engine at this time, unless the alarm is set for an earlier one."""
         if steady < self._timer_at:
             if self._timer:
                 self._timer.cancel()

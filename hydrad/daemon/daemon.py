@@ -47,8 +47,10 @@ _ABANDONED = Exit(why="whoever started it went away", cut_off="stopped")
 
 
 class Daemon:
+    """Owns the engine and the parts that wait for files, hooks and the disk."""
+
     def __init__(self, state_dir: Path, on_demand: bool = False, lenient: bool = False) -> None:
-        """If `lenient`, a bad settings file is a problem to report, and no reason not to start."""
+        """Recover the stored state. If `lenient`, bad settings are reported instead of raised."""
         now, health = clock.now(), Health()
         self.on_demand, self.hub = on_demand, Hub()
         self._settings = settings = LiveSettings(state_dir, health, lenient)
@@ -99,7 +101,7 @@ class Daemon:
 
     @property
     def is_needed(self) -> bool:
-        """Whether one that was started on demand must stay."""
+        """Whether a daemon that was started on demand must stay, for a run or a budget."""
         return bool(self.engine.runs or self.engine.budgets or self.engine.holding.mistake)
 
     @property
@@ -108,13 +110,13 @@ class Daemon:
         return TICK if is_needed or not self.reader.file_events.working else RESTING_TICK
 
     async def tick(self) -> None:
-        """Do all that follows from the passing of time, or that is checked rather than told."""
+        """Do the work that is due about once a second: polls, timeouts, saves and pruning."""
         await self.reader.tick(clock.now())
         await self._follow_settings()
         self.reader.notice_suspension(clock.now())  # or the long jobs' sum could pass for one
         await self._retire_sessions()
         self.reader.notice_suspension(clock.now())
-        await self.end_forsaken_runs()
+        await self.end_orphaned_runs()
         self.engine.pauses.tick(now := clock.now())
         self._watchdog.tick(now)
         await self.mend_store(now)
@@ -129,6 +131,7 @@ class Daemon:
         self.saver.retry()
 
     async def save(self, with_caches: bool = True) -> None:
+        """Store everything that could wait, and sync it to the disk."""
         if with_caches:
             self._cached_at = clock.now().steady
             self.engine.changes.include_caches()
@@ -137,8 +140,8 @@ class Daemon:
             self.engine.store.put(HEARTBEAT, Heartbeat(min(x.alive_at for x in supervised)))
         await self.saver.save_all()
 
-    async def end_forsaken_runs(self) -> None:
-        """End the runs that nobody is left to end, children before their parents."""
+    async def end_orphaned_runs(self) -> None:
+        """End the runs whose supervisor or orchestrator is gone, children before their parents."""
         now, vanished = clock.now(), []
         async for opened in in_slices(self.engine.runs):
             if opened.has_vanished(now):
@@ -154,6 +157,7 @@ class Daemon:
         self.engine.lost_runs.end_unclaimed(now)
 
     async def reload(self) -> None:
+        """Read the settings again, and apply them unless they have a mistake."""
         is_accepted = self._settings.reload()
         self._note_refused_budgets()
         if is_accepted:
@@ -212,7 +216,7 @@ class Daemon:
         self.engine.holding.note_mistake(problem if problem and has_budgets() else None)
 
     def _fill_soon(self) -> None:
-        """Read old files, unless this daemon is only there for a run. Then it must be asked to."""
+        """Have old transcripts read in the background, unless the daemon only serves a run."""
         if self.engine.budgets or not self.on_demand:
             self.filler.fill_soon()
 
@@ -235,12 +239,14 @@ class Daemon:
                 await anyio.lowlevel.checkpoint()
 
     async def _reconsider_all(self) -> None:
+        """Work out every session's record again, as the settings may have changed its window."""
         async for tracked in in_slices(self.engine.directory):
             if tracked.session.used is not None:
                 self.engine.sessions.reconsider(tracked, clock.now())
                 await self.saver.keep_up()
 
     async def _retire_sessions(self) -> None:
+        """Let time pass for each session, which may stall, end or be forgotten."""
         engine = self.engine
         self.reader.follower.read_for(SLICE)
         if any(tracked.life.phase is Phase.MISSING for tracked in engine.directory):
@@ -287,7 +293,7 @@ class Daemon:
         await self.saver.refill([*engine.runs, *without_files, *engine.streams])
 
     async def prune(self) -> None:
-        """Let go of what was kept for the sessions that have been forgotten."""
+        """Drop what was kept for the sessions that have been forgotten."""
         engine = self.engine
         self.reader.prune()
         engine.windows.keep_only(engine.directory.ids())
@@ -295,8 +301,8 @@ class Daemon:
         engine.book.forget_spenders()
         engine.budgets.prune()
         engine.holding.prune()
-        async for session in in_slices(engine.sessions.memory.take_oldest()):
-            engine.sessions.memory.drop(session)
+        async for session in in_slices(engine.sessions.forgotten.take_oldest()):
+            engine.sessions.forgotten.drop(session)
             await self.saver.keep_up()
 
     def _health(self, now: Now) -> HealthRecord:

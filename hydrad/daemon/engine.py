@@ -69,6 +69,8 @@ class Subscribers(Protocol):
 
 
 class Engine:
+    """All of the daemon's state. `process` carries each change through it."""
+
     def __init__(
         self,
         state_dir: Path,
@@ -228,6 +230,7 @@ class Engine:
         self.store.close()
 
     def _pay(self, gains: list[Gain], now: Now) -> None:
+        """Charge new spend to the runs. After a repair of the store, they are recounted first."""
         if self.store.repairs > self._repairs_recounted:
             self._repairs_recounted = self.store.repairs
             self.roster.pay_after_loss(gains, now)

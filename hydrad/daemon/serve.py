@@ -1,4 +1,4 @@
-"""The task tree."""
+"""The daemon's process: its sockets, signals and tasks, from start to exit."""
 
 import asyncio
 import gc
@@ -51,7 +51,7 @@ async def serve(
                     if sock:
                         server.accept_on(sock)
                 daemon.start_tasks(tasks)
-                tasks.start_soon(_keep_up, daemon, lock, server, listeners, leaving)
+                tasks.start_soon(_tick_forever, daemon, lock, server, listeners, leaving)
                 tasks.start_soon(_reload_on, hung_up, daemon)
                 tasks.start_soon(_announce_readiness, daemon)
                 await leaving.wait()
@@ -81,6 +81,7 @@ def _listen(
 
 
 async def _announce_readiness(daemon: Daemon) -> None:
+    """Tell systemd once the first sweep is done, and then keep its watchdog fed."""
     await daemon.engine.streams.all_found.wait()
     gc.freeze()  # spare the collector our imports, which makes its pauses short
     log.info("listening on %s", hook.socket_paths()[0])
@@ -90,16 +91,17 @@ async def _announce_readiness(daemon: Daemon) -> None:
         await anyio.sleep(interval)
 
 
-async def _keep_up(
+async def _tick_forever(
     daemon: Daemon,
     lock: StateDirLock,
     server: Server,
     listeners: list[Listener],
     leaving: asyncio.Event,
 ) -> None:
+    """Run the periodic work, and have a daemon on demand leave once it is not needed."""
     started_at = time.monotonic()
     await daemon.engine.streams.all_found.wait()
-    await daemon.end_forsaken_runs()
+    await daemon.end_orphaned_runs()
     while True:
         await anyio.sleep(daemon.until_next_tick)
         lock.renew()
@@ -149,6 +151,8 @@ def run(
     lenient: bool = False,
     passed: socket.socket | None = None,
 ) -> NoReturn:
+    """Run the daemon's event loop, and then exit the process."""
+
     async def serve_and_exit() -> NoReturn:
         await serve(lock, on_demand, lenient, passed)
         # An orderly end takes 20 ms, in which a second signal would kill us, and the thread of

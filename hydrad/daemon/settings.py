@@ -1,7 +1,8 @@
 """The user's settings as the daemon follows them.
 
-A mistake in an edit leaves the last good ones. While those have budgets, a copy is kept in the
-state directory: it outlasts a restart, and tells each hook that it must be answered.
+After an edit with a mistake, the last good settings stay in force. While those have budgets, a copy
+is kept in the state directory. The copy outlasts a restart, and its presence tells each hook to
+wait for the daemon's answer.
 """
 
 from contextlib import suppress
@@ -48,6 +49,7 @@ class LiveSettings:
 
     @property
     def are_being_edited(self) -> bool:
+        """Whether a file has changed since it was read, however recently."""
         return list(map(signature_of, self._files)) != self._signatures
 
     def reload(self) -> bool:

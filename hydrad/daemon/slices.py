@@ -12,7 +12,7 @@ from hydrad.protocol import encode
 from hydrad.protocol.records import Status
 from hydrad.system.clock import SLICE
 
-RECORDS_A_PIECE = 250
+RECORDS_PER_PIECE = 250
 
 T = TypeVar("T")
 
@@ -30,10 +30,11 @@ async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
 async def encode_status(status: Status) -> list[bytes]:
     """Return a status line in pieces, as 10,000 sessions take too long to encode at once."""
     records = status["sessions"]
-    if len(records) <= RECORDS_A_PIECE:
+    if len(records) <= RECORDS_PER_PIECE:
         return [encode(status)]
     start, field, end = encode({**status, "sessions": []}).partition(b'"sessions":[')
     pieces = [start + field]
-    async for at in in_slices(range(0, len(records), RECORDS_A_PIECE)):
-        pieces.append(b"," * bool(at) + orjson.dumps(records[at : at + RECORDS_A_PIECE])[1:-1])
+    async for at in in_slices(range(0, len(records), RECORDS_PER_PIECE)):
+        comma = b"," if at else b""
+        pieces.append(comma + orjson.dumps(records[at : at + RECORDS_PER_PIECE])[1:-1])
     return [*pieces, end]

@@ -1,4 +1,4 @@
-"""Asking an agent's client for its window: a second copy runs beside it, and never in its way.
+"""Asking an agent's client for its context window, by running a second copy of the client.
 
 The daemon says which process and model to ask about, so it makes no difference who started the
 agent. If no answer comes, the run goes on with the window that the daemon works out by itself.
@@ -70,7 +70,7 @@ class Asker:
             self._end(copy)
 
     def attend(self, ready: set[int]) -> None:
-        """Never waits."""
+        """Take the next step for whichever of `fds` is ready. This never waits."""
         if copy := self._copy:
             has_ended = copy.output in ready and not self._read(copy)
             if has_ended or time.monotonic() > copy.due:
@@ -79,7 +79,7 @@ class Asker:
         elif self._socket is None:
             self._connect()
         elif self._socket.fileno() in ready:
-            self._hear(self._socket)
+            self._read_question(self._socket)
 
     def _connect(self) -> None:
         if not self._is_on or time.monotonic() < self._connect_at:
@@ -93,8 +93,11 @@ class Asker:
         except OSError:
             self._hang_up()
 
-    def _hear(self, sock: socket.socket) -> None:
-        """A question is one short write, and the next comes only after the reply."""
+    def _read_question(self, sock: socket.socket) -> None:
+        """Read the daemon's question, and start a copy of the client to answer it.
+
+        A question is one short write, and the next comes only after the reply.
+        """
         wanted: dict[str, Any] = {}
         with suppress(OSError, *jsonl.UNREADABLE):
             wanted = _MESSAGE.decode(sock.recv(1 << 16))
@@ -134,7 +137,7 @@ class Asker:
         return _Copy(question, process, process.stdout.fileno(), time.monotonic() + TIMEOUT)
 
     def _read(self, copy: _Copy) -> bool:
-        """False at the end of its output."""
+        """Read more of the copy's output. Returns False at its end."""
         more = os.read(copy.output, 1 << 16)
         *lines, self._unread = (self._unread + more).split(b"\n")
         for message in jsonl.readable(_MESSAGE, lines):
@@ -142,7 +145,7 @@ class Asker:
         return bool(more)
 
     def _end(self, copy: _Copy) -> None:
-        """Gently: a client that is killed leaves lock files. The tree reaps it."""
+        """End the copy by SIGTERM, as a client that is killed leaves lock files behind."""
         self._copy = None
         assert copy.process.stdout
         copy.process.stdout.close()
@@ -161,4 +164,5 @@ class Asker:
 
 
 def _confinement(pid: int) -> list[str]:
+    """Return a process's root and namespaces, which differ from ours inside a sandbox."""
     return [os.readlink(f"/proc/{pid}/{part}") for part in ("root", "ns/mnt", "ns/net", "ns/user")]

@@ -33,6 +33,8 @@ _NO_WORK = 0, 0
 
 
 class Attempt(NamedTuple):
+    """One start of the agent's command."""
+
     invocation: Invocation
     is_note: bool = False  # its output is the note for a hand-off
     opening_prompt: str | None = None  # set if it begins a session
@@ -49,13 +51,13 @@ class Attempts:
         self._task = "\n\n".join(filter(None, (headless.task, piped)))
         if not self._task.strip():
             raise CannotGovern("needs a task, as an argument or on stdin")
-        kernel.let_go_of([0])
+        kernel.release_descriptors([0])
         # The attempt that began the current session, and the run's work before that.
         self._opening = Attempt(Invocation(plan.command, piped), opening_prompt=self._task)
         self._work_before = _NO_WORK
 
     def going_on(self) -> Attempt:
-        """Return the attempt that takes the task up where it stands.
+        """Return the attempt that continues the task, or begins it if nothing is done yet.
 
         Until a session has had a response, its client may not have kept the prompt. So the attempt
         that began it is made again.

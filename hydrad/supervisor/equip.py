@@ -20,12 +20,14 @@ from hydrad.system.processes import environment_of
 
 
 class Equipped(NamedTuple):
+    """A command with hydrad's hooks added, and its environment."""
+
     launch: Launch
     agent: Agent | None
     env: dict[str, str]
 
     def environment(self, run_variables: Mapping[str, str] = {}) -> dict[str, str]:
-        """For the process that is about to become the command."""
+        """Return the whole environment. Call this in the process that will become the command."""
         env = _marked(self.env, self.agent) if self.agent else self.env
         if OUTSIDE not in env:
             env = {**env, **run_variables}
@@ -76,7 +78,7 @@ def equip(
             agent.support.check(needs.flags)
         host = host_for(agent, _marked(env, agent))
         launch = LAUNCHERS[agent].launch([program, *command[1:]], needs, host)
-        env["HYDRAD_LEVEL"] = str(hook.level(unset=-1) + (not _is_again(agent, program)))
+        env["HYDRAD_LEVEL"] = str(hook.level(unset=-1) + (not _is_same_agent_again(agent, program)))
     else:
         launch = Launch([program if agent_named(program) else command[0], *command[1:]])
         launch = launch._replace(can_stop=False)
@@ -93,7 +95,7 @@ def _outside(argv: list[str], agent: Agent, needs: Needs, host: Host) -> Equippe
 
 
 def put_shims(scratch: Callable[[], Path], run_variables: Mapping[str, str]) -> dict[str, str]:
-    """One in front of each agent on PATH. Returns the variable that puts them there."""
+    """Write a shim for each agent on PATH, and return a PATH that finds the shims first."""
     installed = installed_agents()
     if not installed:
         return {}
@@ -116,19 +118,20 @@ def installed_agents() -> list[str]:
 
 
 def callers_environment() -> dict[str, str]:
-    """In the C locale Python sets LC_CTYPE for itself, which the command must not inherit."""
+    """Return the environment without the LC_CTYPE that Python sets for itself in the C locale."""
     given = environment_of(os.getpid())
     environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
     return environment | {name: given[name] for name in given.keys() & {"LC_CTYPE"}}
 
 
-def _is_again(agent: Agent, program: str) -> bool:
-    """A wrapper of the user's may come back through the shim, and is no second agent."""
+def _is_same_agent_again(agent: Agent, program: str) -> bool:
+    """Tell whether a user's wrapper has come back through the shim, and so is no second agent."""
     script = programs.calling_script()
     is_in_wrapper = bool(script and not programs.is_same(script, program))
-    pids = [os.getpid(), *[os.getppid()] * is_in_wrapper]
+    pids = [os.getpid(), os.getppid()] if is_in_wrapper else [os.getpid()]
     return os.environ.get(LAUNCHED) in [f"{agent.name} {pid}" for pid in pids]
 
 
 def _marked(env: Mapping[str, str], agent: Agent) -> dict[str, str]:
+    """Return an environment that says that hydrad launched this process as that agent."""
     return {**env, LAUNCHED: f"{agent.name} {os.getpid()}"}

@@ -1,4 +1,4 @@
-"""The caller's own process: it takes signals for the command, and stops when the command does."""
+"""The front: the process that the user started. To the shell, it behaves as the command would."""
 
 import os
 import signal
@@ -17,7 +17,10 @@ from hydrad.system.processes import stat_of
 
 
 def supervise(plan: Plan) -> Outcome:
-    """Call it from the main thread. It leaves this process as it was, and can be called again."""
+    """Run a plan, and return its outcome. Call this from the main thread.
+
+    The process is left as it was, so this can be called again.
+    """
     forget_service_variables()
     inherited = kernel.open_descriptors()
     terminal = termios.tcgetattr(0) if os.isatty(0) else None
@@ -40,7 +43,7 @@ def supervise(plan: Plan) -> Outcome:
         stack.callback(os.close, to_witness)
         stack.callback(os.close, from_keeper)
         signals = stack.enter_context(closing(kernel.SignalQueue()))
-        outcome = _stand_in(signals, to_witness, from_keeper)
+        outcome = _relay_until_done(signals, to_witness, from_keeper)
         kernel.send(witness, signal.SIGCONT)  # a SIGSTOP to the job has stopped it too
         witnessed = os.waitstatus_to_exitcode(os.waitpid(witness, 0)[1])
         if outcome.cut_short and terminal:
@@ -49,7 +52,8 @@ def supervise(plan: Plan) -> Outcome:
     return outcome._replace(interrupted=outcome.interrupted and witnessed == SAW_INTERRUPT)
 
 
-def _stand_in(signals: kernel.SignalQueue, to_witness: int, from_keeper: int) -> Outcome:
+def _relay_until_done(signals: kernel.SignalQueue, to_witness: int, from_keeper: int) -> Outcome:
+    """Send signals down to the witness and follow the command's stops, until the outcome comes."""
     heard = b""
     while True:
         ready = kernel.readable([signals.fd, from_keeper])
@@ -64,11 +68,14 @@ def _stand_in(signals: kernel.SignalQueue, to_witness: int, from_keeper: int) ->
         for message in map(orjson.loads, lines):
             if "status" in message:
                 return Outcome(**message)
-            _stop_like(message["pid"], message["stopped_by"])
+            _stop_with_command(message["pid"], message["stopped_by"])
 
 
-def _stop_like(command: int | None, number: int) -> None:
-    """So that the shell sees the job stop. A SIGCONT at any moment of this leaves us running."""
+def _stop_with_command(command: int | None, number: int) -> None:
+    """Stop this process by the signal that stopped the command, so that the shell sees it.
+
+    A SIGCONT at any moment of this leaves the process running.
+    """
     if number != signal.SIGSTOP:
         signal.raise_signal(number)  # it is blocked, and the kernel drops it at a SIGCONT
     if command and not ((stat := stat_of(command)) and stat.state == "T"):  # a pause has none
@@ -81,6 +88,7 @@ def _stop_like(command: int | None, number: int) -> None:
 
 
 def _restore(terminal: "termios._AttrReturn") -> None:
+    """Put back the terminal's settings, unless the job is now in the background."""
     with suppress(termios.error, OSError):
         if os.tcgetpgrp(0) == os.getpgrp():
             termios.tcsetattr(0, termios.TCSANOW, terminal)

@@ -35,7 +35,10 @@ def hosts(
     wait: Wait,
     run_variables: Mapping[str, str] = {},
 ) -> HostFor:
-    """For any agent, and the environment that it has. `run_variables` are yet to be added to it."""
+    """Return a function that makes a host for any agent and environment.
+
+    `run_variables` are those that the run will add to that environment.
+    """
     return lambda agent, environ: LocalHost(agent, environ, scratch, held, wait, run_variables)
 
 
@@ -56,6 +59,7 @@ class LocalHost(FileHost):
         self.cwd = cwd
 
     def output(self, argv: Sequence[str]) -> str:
+        """Return the first line that a command prints, or nothing at the timeout."""
         with suppress(StillStarting), closing(self._probe(argv, b"")) as lines:
             return next(lines, b"").decode(errors="replace")
         return ""
@@ -83,6 +87,7 @@ class LocalHost(FileHost):
         is_answer: Callable[[dict[str, Any]], bool],
         env: Mapping[str, str] | None = None,
     ) -> dict[str, Any] | None:
+        """Send JSON lines to a command, and return the first reply that `is_answer` accepts."""
         with closing(self._probe(argv, b"".join(map(encode, requests)), env)) as lines:
             return next(filter(is_answer, jsonl.readable(Decoder(dict[str, Any]), lines)), None)
 
@@ -131,7 +136,7 @@ class LocalHost(FileHost):
 
 
 def _end(probe: subprocess.Popen[bytes]) -> None:
-    """Gently first: a client that is killed may leave a lock behind."""
+    """End a probe, by SIGTERM first: a client that is killed may leave a lock behind."""
     for number in signal.SIGTERM, signal.SIGKILL:
         with suppress(OSError):
             os.killpg(probe.pid, number)

@@ -1,4 +1,9 @@
-"""The command's parent: it starts the run, keeps its deadline, and leaves nothing behind."""
+"""The keeper: the command's parent process, which sees a run through from start to end.
+
+It registers the run with the daemon, starts each attempt, keeps the deadline, and ends every
+process that is left. It has one thread and no event loop. Whatever it waits for, it waits in
+`Keeper._wait`, which also passes signals on.
+"""
 
 import errno
 import math
@@ -33,14 +38,14 @@ from hydrad.supervisor.tree import Tree
 TOOL_GRACE = 10.0  # for tools that were let through before the limit was reached
 EXIT_GRACE = 1.0  # for the agent to end by itself
 LEFTOVER_GRACE = 2.0  # for what a command leaves running, such as the `gzip` in `> >(gzip)`
-IMPATIENT_GRACE = 4.0  # for logging the run's end, once the user has asked us to stop
+SIGNALLED_GRACE = 4.0  # for logging the run's end, once the user has asked us to stop
 
 _CLOCKS = {DEADLINE.counter, STALL.counter}
 _NO_HOOKS = "the agent never called its hooks; they may be switched off"
 
 
-class _Over(Exception):
-    """Ends whichever wait is under way."""
+class _WaitEnded(Exception):
+    """Raised by `Keeper._wait` when the command has exited, or must be ended now."""
 
 
 class Keeper:
@@ -51,28 +56,31 @@ class Keeper:
         self._tree = Tree(paths.state_dir())
         self._link = Link(plan, self._tree, self._wait)
         self._asker = Asker(self._link, self._tree, held, self._scratch)
-        self._end_by = self._look_at = math.inf
+        self._end_by = math.inf  # when a stopped command's grace ends, or our wait for the daemon
+        self._look_at = math.inf  # when the process tree is next searched for strays
         self._strays = Strays(
             plan, self._link, hosts(lambda: self._scratch() / "found", held, self._wait)
         )
         self._attempts: Attempts | None = None  # set if its agent may be started again
-        self._is_ending = self._is_chore = False
+        self._is_ending = False  # the attempt is over, so its exit and deadline end no wait
+        self._is_chore = False  # the command is a client's that calls no model
         self._cleanup = ExitStack()
         self._scratch_folder: Path | None = None
 
     def run(self) -> None:
+        """Run the command to its end, clean up, and report the outcome to the front."""
         with self._cleanup:
             outcome = self._end(self._govern())
         self._relay.report(outcome)
 
     def _govern(self) -> Outcome | None:
-        """Run the command until it has ended, or must.
+        """Run each attempt in turn, until the command has ended or must be ended.
 
-        Returns an outcome if that is for a fault, or if there was nothing to do.
+        Returns an outcome only for a fault, or if `--resume` found nothing to do.
         """
         name = self._plan.command[0]
         try:
-            with suppress(_Over):
+            with suppress(_WaitEnded):
                 program = programs.find(name)
                 named = agent_named(program) if program else None
                 self._link.begin(named.name if named else None, self._scratch)
@@ -83,7 +91,7 @@ class Keeper:
                 agent = self._recognise(program)
                 attempt = self._first_attempt(agent)
                 while attempt:
-                    with suppress(_Over):
+                    with suppress(_WaitEnded):
                         self._watch(self._start(program, agent, attempt))
                     attempt = self._next_attempt(self._attempts) if self._attempts else None
             if self._scratch_folder:
@@ -98,7 +106,10 @@ class Keeper:
         return None
 
     def _recognise(self, program: str) -> Agent | None:
-        """Return the agent that the command sets to work. Until now, only its name was known."""
+        """Return the agent that the command really is, or None for a script or a chore.
+
+        The run began with a guess from the program's name, which is corrected here.
+        """
         command = self._plan.command
         agent = agent_to_govern(program, command, hosts(self._scratch, self._held, self._wait))
         self._is_chore = is_chore(program, command)
@@ -131,12 +142,15 @@ class Keeper:
         return self._attempts.going_on()
 
     def _next_attempt(self, attempts: Attempts) -> Attempt | None:
-        """Return the attempt that follows a hand-off or a pause, once it is time for it."""
+        """Return the attempt that follows a hand-off or a pause, or None if the run is over.
+
+        This ends the last attempt's processes first, and returns only after the pause.
+        """
         tree, link = self._tree, self._link
-        if self._relay.is_urgent or time.monotonic() >= link.deadline:
+        if self._relay.is_told_to_end or time.monotonic() >= link.deadline:
             return None
         self._is_ending, self._look_at = True, math.inf
-        self._end_by = time.monotonic() + IMPATIENT_GRACE
+        self._end_by = time.monotonic() + SIGNALLED_GRACE
         if not tree.is_running:  # its last hooks may have stopped the run, or an error paused it
             link.end_attempt()
         attempt = attempts.handing_off(tree.exit_code)
@@ -152,13 +166,14 @@ class Keeper:
             link.begin_leg()
         if link.record["paused_until"]:
             say(pause_in_words(link.record, time.time()))
-            link.sit_out_pause(lambda: self._relay.is_suspended)
+            link.wait_out_pause(lambda: self._relay.is_suspended)
             attempt = None
         if link.record["type"] == "run_ended":
             raise CannotGovern("the daemon took it for abandoned")
         return None if why_over(link.record) else attempt or attempts.going_on()
 
     def _start(self, program: str, agent: Agent | None, attempt: Attempt) -> Launch:
+        """Add the hooks and the run's variables to an attempt's command, and start it."""
         plan, link, needs = self._plan, self._link, self._plan.needs
         os.environ.pop("HYDRAD_LEVEL", None)  # each run counts levels from its own command
         variables = {"HYDRAD_RUN": link.run, "HYDRAD_SUPERVISED": link.run}
@@ -183,12 +198,12 @@ class Keeper:
             streams,
         )
         if not self._attempts:  # stdin is kept, as it tells when input has ended
-            kernel.let_go_of(fd for fd in self._inherited if fd)
+            kernel.release_descriptors(fd for fd in self._inherited if fd)
         self._look_at = time.monotonic() if needs.gate else math.inf
         return equipped.launch
 
     def _watch(self, launch: Launch) -> None:
-        """Follow the run's record. This never returns: `_Over` or a fault ends it."""
+        """Follow the run's record. This never returns: `_WaitEnded` or a fault ends it."""
         gate = self._plan.needs.gate
         while True:
             try:
@@ -210,6 +225,7 @@ class Keeper:
                 self._end_by = min(self._end_by, now + _grace_for(record, launch))
 
     def _end(self, fault: Outcome | None) -> Outcome:
+        """End the remaining processes, log the run's end, and return its final outcome."""
         tree, link = self._tree, self._link
         has_exited, cut_short = tree.exit_code is not None, tree.is_running
         timed_out = not (has_exited or fault) and time.monotonic() >= self._link.deadline
@@ -232,7 +248,7 @@ class Keeper:
             fault = fault or Outcome(UNGOVERNED, why)
         notes += escaped
         outcome = fault or self._own_outcome()
-        if link.record.get("handing_off") and not self._relay.is_urgent:
+        if link.record.get("handing_off") and not self._relay.is_told_to_end:
             outcome = without_note(link.record, outcome)
         if link.record:
             if self._plan.name and outcome.status == 0:
@@ -251,7 +267,7 @@ class Keeper:
         kernel.sync_file_system(".")
 
     def _own_outcome(self) -> Outcome:
-        """Return how the command ended, limits aside."""
+        """Return how the command itself ended, whatever the limits say."""
         code = self._tree.exit_code
         if code is None:
             number = self._relay.ended_by or signal.SIGKILL
@@ -272,23 +288,24 @@ class Keeper:
     def _log_end(
         self, outcome: Outcome, timed_out: bool, has_exited: bool, notes: list[str]
     ) -> Outcome:
+        """Judge the run by its latest record, and have the daemon store that as its end."""
         link = self._link
-        is_stopped = self._relay.is_urgent or outcome.interrupted
-        self._end_by = time.monotonic() + IMPATIENT_GRACE
+        is_stopped = self._relay.is_told_to_end or outcome.interrupted
+        self._end_by = time.monotonic() + SIGNALLED_GRACE
         try:
             link.finish(timed_out)  # its last response may have spent a limit or a standing budget
             has_succeeded = has_exited and not outcome.status
-            if self._plan.needs.gate and has_succeeded and (why := self._why_unheard()):
+            if self._plan.needs.gate and has_succeeded and (why := self._why_nothing_counted()):
                 outcome = Outcome(UNGOVERNED, f"could not govern the run: {why}")
             final = judge(link.record, timed_out, outcome).with_notes(notes)
             link.finish(timed_out, final.as_exit(is_stopped))
-        except (CannotGovern, _Over):
+        except (CannotGovern, _WaitEnded):
             notes.append("the daemon did not answer, so the counts may be low")
             final = judge(link.record, timed_out, outcome).with_notes(notes)
             link.finish_alone(timed_out, final.as_exit(is_stopped))
         return final._replace(why=link.record["why"], report=link.record)
 
-    def _why_unheard(self) -> str | None:
+    def _why_nothing_counted(self) -> str | None:
         """Return why a run that counted nothing cannot be trusted; None if it counted anything."""
         record, plan, before = self._link.record, self._plan, self._link.first_counters
         grown = {name for name, n in record["counters"].items() if n > before.get(name, 0)}
@@ -303,13 +320,17 @@ class Keeper:
         """
         until = min(time.monotonic() + LEFTOVER_GRACE, self._link.deadline)
         while (left := self._tree.members()) and time.monotonic() < until:
-            if self._relay.is_alone:
+            if self._relay.is_front_dead:
                 break
             self._wait(None, 0.05)
         return left
 
     def _wait(self, fd: int | None, seconds: float) -> bool:
-        """Wait for `fd`, and return whether it can be read. Meanwhile, pass signals on."""
+        """Wait up to `seconds` for `fd`, and return whether it can be read.
+
+        Meanwhile this passes signals on, answers the daemon's questions, and looks for strays.
+        Raises `_WaitEnded`, or CannotGovern for a stray.
+        """
         until = math.inf if self._is_ending else min(self._link.deadline, self._end_by)
         seconds = min(seconds, min(until, self._look_at) - time.monotonic())
         ready = kernel.readable(
@@ -317,15 +338,8 @@ class Keeper:
         )
         self._asker.attend(ready)
         self._relay.attend(self._tree, ready)
-        if self._is_ending:
-            is_over = self._relay.ended_by is not None and time.monotonic() > self._end_by
-        else:
-            is_called_off = (
-                self._relay.is_urgent if self._tree.command is None else self._relay.is_alone
-            )
-            is_over = is_called_off or self._tree.exit_code is not None or time.monotonic() >= until
-        if is_over:
-            raise _Over
+        if self._must_stop_waiting(until):
+            raise _WaitEnded
         if time.monotonic() >= self._look_at:
             self._look_at = math.inf  # a probe waits too
             raise_refusal(self._scratch())
@@ -333,7 +347,16 @@ class Keeper:
             self._look_at = time.monotonic() + LOOK_EVERY
         return fd in ready
 
+    def _must_stop_waiting(self, until: float) -> bool:
+        relay, tree, now = self._relay, self._tree, time.monotonic()
+        if self._is_ending:  # only a user who has sent a signal is not kept waiting for the daemon
+            return relay.ended_by is not None and now > self._end_by
+        # A running command is passed each signal, and decides for itself whether to exit.
+        is_called_off = relay.is_told_to_end if tree.command is None else relay.is_front_dead
+        return is_called_off or tree.exit_code is not None or now >= until
+
     def _scratch(self) -> Path:
+        """Return the run's temporary folder, which is made at the first call."""
         if self._scratch_folder is None:
             import tempfile  # slow to import, and most commands need none
 

@@ -19,18 +19,19 @@ OUR_OWN = frozenset({signal.SIGCHLD, signal.SIGPIPE})  # about us, and not for t
 
 
 class HeldSignals:
-    """Blocks every signal, and leaves its handling alone, so that a child can have it as it was."""
+    """Blocks every signal without changing its handler, so a child can inherit both unchanged."""
 
     def __init__(self) -> None:
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
         self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or no status could be had
 
     def release(self) -> None:
+        """Restore the signal mask and the handler of SIGCHLD."""
         signal.signal(signal.SIGCHLD, self._on_child)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def release_for_exec(self) -> None:
-        """Also undoes what Python does to signals when it starts."""
+        """Do as `release` does, and also undo the handlers that Python sets at its start."""
         for number in signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT:
             if number != signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
@@ -49,6 +50,7 @@ class SignalQueue:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
     def take(self) -> list[int]:
+        """Return the numbers of the signals that have come since the last call."""
         try:
             infos = os.read(self.fd, 64 * _SIGINFO_SIZE)
         except BlockingIOError:
@@ -60,7 +62,7 @@ class SignalQueue:
 
 
 def memory_file() -> int:
-    """Python from conda-forge has no `os.memfd_create`."""
+    """Return a file that lives only in memory. conda-forge's Python lacks `os.memfd_create`."""
     fd: int = _LIBC.memfd_create(b"hydrad", _MFD_CLOEXEC)
     if fd < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -76,11 +78,12 @@ def sync_file_system(folder: str) -> None:
 
 
 def take_pending(number: int) -> bool:
-    """True if this blocked signal had been sent to us."""
+    """Consume a blocked signal, and return whether it was pending."""
     return signal.sigtimedwait({number}, 0) is not None
 
 
 def readable(fds: Iterable[int], seconds: float = _LONGEST_POLL) -> set[int]:
+    """Wait until any of the descriptors can be read, and return those that can."""
     poller = select.poll()
     for fd in fds:
         poller.register(fd, select.POLLIN)
@@ -88,22 +91,31 @@ def readable(fds: Iterable[int], seconds: float = _LONGEST_POLL) -> set[int]:
 
 
 def adopt_orphans() -> None:
-    """An agent's shell has a session of its own, so a process group would miss it."""
+    """Become the parent of each descendant whose own parent exits.
+
+    A process group would not do: an agent's shell has a session of its own.
+    """
     _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def end_with_parent() -> None:
+    """Have the kernel send this process SIGTERM when its parent dies."""
     _LIBC.prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
 def send(pid: int, *numbers: int) -> None:
+    """Send signals to a process, unless it is gone or is another user's."""
     with suppress(ProcessLookupError, PermissionError):
         for number in numbers:
             os.kill(pid, number)
 
 
 def open_descriptors() -> list[int]:
-    """Any of the first three that is closed is filled, for us alone: else ours would land there."""
+    """Return this process's open descriptors.
+
+    A closed stdin, stdout or stderr is first opened on /dev/null, or one of our own pipes would get
+    its number. The command does not inherit that.
+    """
     while (filler := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(filler)
@@ -111,8 +123,8 @@ def open_descriptors() -> list[int]:
     return [fd for fd in listed if os.path.lexists(f"/proc/self/fd/{fd}")]
 
 
-def let_go_of(fds: Iterable[int]) -> None:
-    """Whoever reads a pipe, or waits for a lock, must not have to wait for us as well."""
+def release_descriptors(fds: Iterable[int]) -> None:
+    """Point descriptors at /dev/null, so that nobody waits for our copy of a pipe or a lock."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for fd in fds:
         os.dup2(nothing, fd, inheritable=False)

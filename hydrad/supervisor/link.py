@@ -1,4 +1,9 @@
-"""The keeper's line to the daemon: one is started if it is gone, and roused if it is frozen."""
+"""The keeper's connection to the daemon.
+
+Every request repeats all the facts about the run, so any daemon can take over at any time. To send
+new facts, the link hangs up and connects again. It starts a daemon if there is none, and sends one
+that is silent SIGCONT, and later SIGKILL.
+"""
 
 import math
 import os
@@ -61,9 +66,10 @@ class AlreadyDone(Exception):
 
 class Link:
     def __init__(self, plan: Plan, tree: Tree, wait: Wait) -> None:
-        self._leg = 0
+        self._leg = 0  # how many commands of hand-offs have been started
         self._agent: str | None = None
-        self._can_pause = self._is_resting = False
+        self._can_pause = False  # the agent can be ended, and its session resumed later
+        self._is_resting = False  # the run is paused, and its processes are gone
         self.last_session: requests.LastSession | None = None
         self.wraps = False  # the command is not itself an agent
         self.record: Message = {}  # the latest; empty until the run has begun
@@ -73,7 +79,7 @@ class Link:
         self.why_unlogged: str | None = None  # set if a scratch folder stands in for the state dir
         self._plan, self._tree, self._wait = plan, tree, wait
         self._paths = hook.socket_paths()
-        self._take_place()
+        self._choose_parent_and_id()
         self._started_at: float | None = None
         self._ended_at: float | None = None
         self._socket: socket.socket | None = None
@@ -102,7 +108,7 @@ class Link:
         while self.record["type"] == "inside":  # started with a clean environment, as by `env -i`
             outer, self.record = self.record, {}
             os.environ.update({"HYDRAD_RUN": outer["run"], FLAGS: " ".join(outer["flags"])})
-            self._take_place()
+            self._choose_parent_and_id()
             self._hang_up()
             self.listen()
         if self.record["type"] == "done":
@@ -120,18 +126,19 @@ class Link:
 
     def listen(self) -> None:
         """Wait for the next record."""
-        self._hear(lambda: {"op": "run.supervise", **self._facts()})
+        self._request(lambda: {"op": "run.supervise", **self._facts()})
 
     def begin_leg(self) -> None:
-        """Tell of a hand-off's next command. Every later request does too, in case this is lost."""
+        """Tell the daemon that the next command of a hand-off is starting."""
         self._leg += 1
         self._ask_again()
 
     def tell_that_it_can_pause(self) -> None:
+        """Tell the daemon that it may pause this run instead of stopping it."""
         self._can_pause = True
         self._ask_again()
 
-    def sit_out_pause(self, is_suspended: Callable[[], bool]) -> None:
+    def wait_out_pause(self, is_suspended: Callable[[], bool]) -> None:
         """Say that the run's processes are gone, and wait until the daemon ends the pause."""
         while self.record["paused_until"]:  # which is checked again as the daemon hears of the end
             self._is_resting = True
@@ -156,6 +163,7 @@ class Link:
             self._hang_up()
 
     def stop_clock(self) -> None:
+        """Freeze `elapsed`, so that cleaning up does not count as the run's time."""
         self._ended_at = self._ended_at or time.monotonic()
 
     def tell_of_deadline(self) -> None:
@@ -167,12 +175,12 @@ class Link:
     def end_attempt(self) -> None:
         """Say that the agent has exited, and get the record that tells whether to wait."""
         self._hang_up()
-        self._hear(lambda: self._finish(False, Exit(), would_go_on=self._can_pause))
+        self._request(lambda: self._finish(False, Exit(), would_go_on=self._can_pause))
 
     def finish(self, timed_out: bool, exit: Exit | None = None) -> None:
         """Get the very latest record. With an `exit`, that ends the run."""
         self._hang_up()
-        self._hear(lambda: self._finish(timed_out, exit or Exit()))
+        self._request(lambda: self._finish(timed_out, exit or Exit()))
         if self.record.pop("leaving", False) and self._socket:
             daemon, deadline = process_of(peer_of(self._socket).pid), time.monotonic()
             while daemon and daemon.is_alive() and time.monotonic() < deadline + LEAVING_TIMEOUT:
@@ -198,7 +206,7 @@ class Link:
         self._hang_up()
         self.listen()
 
-    def _take_place(self) -> None:
+    def _choose_parent_and_id(self) -> None:
         """Take the run's parent from the environment, and make an id that suits it."""
         needs, self._lineage = self._plan.needs, wire.lineage()
         self.run = new_id(needs.gate, needs.hooks, os.urandom(6))
@@ -237,8 +245,11 @@ class Link:
             "interrupted": exit.cut_off is not None,
         }
 
-    def _hear(self, request: Callable[[], "requests.Request"]) -> None:
-        """Take the latest reply. Each new connection is sent the request."""
+    def _request(self, request: Callable[[], "requests.Request"]) -> None:
+        """Send a request, and keep the reply as `record`. Raises CannotGovern for an error.
+
+        If the daemon has lost the run, the notes are handed back and the request is sent again.
+        """
         reply = self._next_reply(lambda: encode(request()))
         while reply.get("code") == "run_lost":
             self._hang_up()
@@ -252,6 +263,10 @@ class Link:
         self.record = reply
 
     def _next_reply(self, request: Callable[[], bytes]) -> Message:
+        """Return the newest reply. Each new connection is sent the request afresh.
+
+        Raises Unreachable if no daemon answers in time.
+        """
         silence = waited = 0.0
         while b"\n" not in self._unread:
             if waited > GIVE_UP_AFTER:
@@ -266,7 +281,7 @@ class Link:
                 if self._unread.isspace():  # it says that it is still reading transcripts
                     waited = 0
             elif self._socket and silence > CONTINUE_AFTER:
-                self._rouse(
+                self._signal_daemon(
                     self._socket, signal.SIGKILL if silence > KILL_AFTER else signal.SIGCONT
                 )
             spent = min(time.monotonic() - before, _LOOK_EVERY)
@@ -289,6 +304,7 @@ class Link:
         return stat_of(pid) if pid else None
 
     def _connect(self, request: bytes) -> bool:
+        """Connect, and begin to send a request. Returns False if no daemon is listening."""
         sock = socket.socket(socket.AF_UNIX)
         try:
             sock.setblocking(False)
@@ -337,8 +353,12 @@ class Link:
             if not has_begun:
                 raise Unreachable(str(error)) from None
 
-    def _rouse(self, sock: socket.socket, number: int) -> None:
-        """Signal a silent daemon, whose state is safe on disk. The peer may be systemd instead."""
+    def _signal_daemon(self, sock: socket.socket, number: int) -> None:
+        """Signal a silent daemon, whose state is safe on disk.
+
+        The socket's peer may be systemd instead, so only the holder of the state directory's lock
+        is signalled.
+        """
         if holds(pid := peer_of(sock).pid, self._tree.state_dir):
             kernel.send(pid, number)
 

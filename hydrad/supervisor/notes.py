@@ -1,4 +1,4 @@
-"""The daemon's notes on a run, kept to hand back if it loses its store. Only it reads them."""
+"""The daemon's notes on a run, which the keeper hands back unread if the store is lost."""
 
 from collections.abc import Mapping
 

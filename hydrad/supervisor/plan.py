@@ -28,17 +28,17 @@ class Plan(NamedTuple):
 
     @property
     def program(self) -> str:
-        """All that is ever stored of the command."""
+        """The command's file name, which is all that is ever stored of the command."""
         return as_text(os.path.basename(self.command[0].rstrip("/")))[:500]
 
     @property
     def has_budget(self) -> bool:
-        """Whether it has a limit of its own that needs hooks."""
+        """Whether the run has a limit of its own that needs hooks."""
         return needs_hooks(self.limits, self.stop_at)
 
     @property
     def needs(self) -> Needs:
-        """What its agents must provide, for it and for the run that it is part of."""
+        """What the run's agents must provide, for it and for the runs above it."""
         flags = flags_of(self.limits, self.stop_at, self.advise)
         if self.max_wait is not None:
             flags.append("--max-wait")
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
     @property
     def flag_for_attempts(self) -> str | None:
-        """The first of its flags that would start an agent a second time."""
+        """The first of the run's flags that could start an agent a second time."""
         given = {
             "--handoffs": self.handoffs > 0,
             "--max-wait": self.max_wait is not None,
@@ -55,7 +55,7 @@ class Plan(NamedTuple):
         return next((flag for flag, is_given in given.items() if is_given), None)
 
     def why_nothing_counted(self, record: Message) -> str | None:
-        """Explain a script that called no hook and was charged nothing; None if no limit minds."""
+        """Explain why a script counted nothing, or return None if no limit depends on that."""
         if not record["sessions"]:
             return f"{self.program} started no agent that hydrad knows" if self.has_budget else None
         if needs_hooks(self.limits, None):  # `stop_at` has looked at each `record`

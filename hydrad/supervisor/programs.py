@@ -10,13 +10,17 @@ STARTED = "HYDRAD_STARTED"  # the process that we last made into a program, and 
 
 
 def find(name: str, mode: int = os.F_OK | os.X_OK) -> str | None:
-    """As a shell would, but never a shim."""
+    """Return the file that a shell would run for this name, but never one of our shims."""
     is_shim = os.path.basename(os.path.dirname(name)) == SHIMS
     return shutil.which(os.path.basename(name) if is_shim else name, mode, os.pathsep.join(_path()))
 
 
 def find_for_shim(name: str) -> str | None:
-    """A wrapper that calls the next program of its name gets the shim, and must not get itself."""
+    """Return the program that a shim stands in for.
+
+    A user's wrapper may call the next program of its own name, and reach the shim. The wrapper is
+    then skipped, or it would call itself for ever.
+    """
     found = [file for folder in _path() if (file := shutil.which(name, path=folder or "."))]
     pid, _, started = os.environ.get(STARTED, "").partition(" ")
     wrapper = started if pid == str(os.getpid()) else calling_script()
@@ -25,7 +29,7 @@ def find_for_shim(name: str) -> str | None:
 
 
 def calling_script() -> str | None:
-    """The shell script that started this process."""
+    """Return the shell script that started this process, if one did."""
     parent = process_of(os.getppid())
     words = arguments_of(parent.pid)[1:] if parent and is_shell(parent) else ()
     return next((word for word in words if word[:1] != "-"), None) if "-c" not in words else None

@@ -1,4 +1,4 @@
-"""Stands in for an agent on a run's PATH: it adds hydrad's hooks, and then becomes the agent."""
+"""The shim: it stands in for an agent on a run's PATH, adds the hooks, and becomes the agent."""
 
 import os
 import sys

@@ -1,7 +1,7 @@
-"""Finding a client in a run's process tree that was started in a way that the run cannot hold.
+"""Finding strays: clients in a run's process tree that the run cannot hold to its limits.
 
-That is one with a task and no hooks, or one whose hooks charge another run. Any other is left
-alone: if it calls a model without hooks, the daemon sees that in its transcript.
+A stray has a task and no hooks, or its hooks charge another run. Any other client is left alone: if
+it calls a model without hooks, the daemon sees that in its transcript.
 """
 
 import os
@@ -40,12 +40,13 @@ _NO_HOOKS = (
 
 
 def tell_of_refusal(run_folder: Path, why: str) -> None:
-    """For a shim. A script may well ignore its exit status."""
+    """Leave a shim's refusal for the keeper, since a script may ignore the shim's exit status."""
     with suppress(OSError):
         (run_folder / _REFUSAL).write_bytes(os.fsencode(why))
 
 
 def raise_refusal(run_folder: Path) -> None:
+    """Raise CannotGovern if a shim has left a refusal."""
     with suppress(OSError):
         if why := (run_folder / _REFUSAL).read_bytes():
             raise CannotGovern(os.fsdecode(why))
@@ -96,15 +97,17 @@ class Strays:
             return True
 
     def _is_charged_to_us(self, env: dict[str, str]) -> bool:
-        """Raises CannotGovern if not. False while its daemon cannot say, and so runs no tool."""
+        """Return True if a client's hooks charge this run. Raises CannotGovern if they do not.
+
+        Returns False while its daemon does not answer. The client can run no tool until it does.
+        """
         theirs = env.get("HYDRAD_RUN") or self._link.run  # a client's own helper may have none
         if self._climb(theirs) not in (self._link.run, None):
             with suppress(HydradError):
                 daemon = Client(env.get("HYDRAD_SOCKET") or self._link.path, timeout=ASK_TIMEOUT)
                 runs = daemon.request("run.list")["runs"]
-                self._parents |= {
-                    x["name"]: x["run"] for x in runs if x["name"]
-                }  # as in HYDRAD_RUN
+                # HYDRAD_RUN may have a run's name, so each name leads to its run.
+                self._parents |= {x["name"]: x["run"] for x in runs if x["name"]}
                 self._parents |= {x["run"]: x["parent"] for x in runs}
         if (top := self._climb(theirs)) is None:
             raise CannotGovern(
@@ -114,7 +117,10 @@ class Strays:
         return top == self._link.run
 
     def _climb(self, run: str | None) -> str | None:
-        """Up its ancestors to our run, or to one that is not known. None if ours is not above."""
+        """Follow a run's parents up to our run, or to one whose parent is not known yet.
+
+        Returns None if our run cannot be above it.
+        """
         parents = dict(self._parents)  # each is used once, so that no answer can make this loop
         while run in parents and run != self._link.run:
             run = parents.pop(run)

@@ -50,6 +50,7 @@ def as_input(text: str) -> int:
 
 
 def emptied(file: int) -> int:
+    """Empty a file in memory, and return it."""
     os.ftruncate(file, 0)
     os.lseek(file, 0, os.SEEK_SET)
     return file

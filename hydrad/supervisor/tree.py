@@ -21,10 +21,10 @@ _HOOK = "hydrad-hook"
 
 
 class Tree:
-    """All that descends from this process, which must have no other children. SIGCHLD is blocked.
+    """All descendants of this process, which must have no other children, and SIGCHLD blocked.
 
-    The daemon of `state_dir` is no part of it, whoever started that: other runs may depend on it.
-    Nor is a client's shared service, with the jobs that it runs for others.
+    The daemon of `state_dir` is left out, whoever started it, as other runs may depend on it. So is
+    a client's shared service, with the jobs that it runs for others.
     """
 
     def __init__(self, state_dir: Path) -> None:
@@ -42,7 +42,9 @@ class Tree:
 
     @property
     def is_between_commands(self) -> bool:
-        return self.command is None and os.getsid(0) == os.getpid()
+        """Whether a command has ended, and the next has not started."""
+        has_started_one = os.getsid(0) == os.getpid()  # as `start` gives us a session of our own
+        return self.command is None and has_started_one
 
     def start(
         self,
@@ -51,11 +53,12 @@ class Tree:
         held: kernel.HeldSignals,
         streams: Mapping[int, int],
     ) -> None:
-        """The command stays in our process group and session, and we leave both.
+        """Start a command. `streams` maps standard descriptors to the ones that replace them.
 
-        So nothing that is sent to the job reaches us, and the kernel's rules for a job that has
-        lost its shell apply as if we were not there. There is no way back, so a later command
-        has a group of its own, and gets the job's signals through us.
+        The first command stays in the job's process group and session, and this process leaves
+        both. So nothing that is sent to the job reaches the keeper, and the kernel treats a job
+        that has lost its shell as if the keeper were not there. There is no way back, so a later
+        command has a group of its own, and gets the job's signals through the keeper.
         """
         is_first = os.getsid(0) != os.getpid()
         (wait_for_us, we_have_left), (failure, report_failure) = os.pipe(), os.pipe()
@@ -81,12 +84,12 @@ class Tree:
         self.command, self._failure = child, failure
 
     def forget_command(self) -> None:
-        """It has ended, and another is to start."""
+        """Forget a command that has ended, so that another can start."""
         os.close(self._failure)
         self.command = self.exit_code = None
 
     def why_not_started(self) -> OSError | None:
-        """Call it once the command has ended."""
+        """Return the error of a failed `exec`, if any. Call this once the command has ended."""
         code = os.read(self._failure, 1)
         return OSError(code[0], os.strerror(code[0])) if code else None
 
@@ -94,11 +97,11 @@ class Tree:
         self.state_dir = state_dir
 
     def note_helper(self, process: subprocess.Popen[bytes]) -> None:
-        """Its `returncode` is set when it is reaped here."""
+        """Have a helper process's `returncode` set when `reap` collects it."""
         self._helpers[process.pid] = process
 
     def reap(self) -> bool:
-        """True if any child is left."""
+        """Collect the exits and stops of all children. Returns True if any child is left."""
         try:
             while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
                 pid, status = change
@@ -115,11 +118,12 @@ class Tree:
         return True
 
     def take_stops(self) -> list[int | None]:
-        """Each signal that has stopped the command since the last call; None where it went on."""
+        """Return each signal that stopped the command since the last call; None for a resume."""
         stops, self._stops = self._stops, []
         return stops
 
     def members(self) -> list[int]:
+        """Return the pids of the run's live processes."""
         if not self.reap():
             return []
         found = [process.pid for process in descendants_of(os.getpid())]
@@ -127,9 +131,10 @@ class Tree:
         return [x for x in found if x not in others and not is_daemon_of(x, self.state_dir)]
 
     def end(self) -> list[int]:
-        """Gently, then by force. Returns what is left: another user's, or stuck in the kernel.
+        """End all members, by SIGTERM and then SIGKILL, and return any that survive.
 
-        Hooks go last: a client whose hook ends before it does runs its tool, or calls the model.
+        A survivor is another user's, or stuck in the kernel. Hooks are ended last: a client whose
+        hook exits first would run its tool, or call the model.
         """
         warned = set()
         if self.is_running and self.command:
@@ -162,12 +167,13 @@ def _is_hook(pid: int) -> bool:
 
 
 def pause() -> None:
-    """Until a child changes, or for a moment: a grandchild's end is not signalled to us."""
+    """Sleep until a child changes, but only briefly: no signal tells of a grandchild's exit."""
     with suppress(InterruptedError):
         signal.sigtimedwait({signal.SIGCHLD}, 0.05)
 
 
 def execute(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    """Replace this process with a command, as a shell would."""
     try:
         os.execvpe(argv[0], list(argv), env)
     except OSError as error:

@@ -1,7 +1,8 @@
-"""A second process in the job's process group.
+"""The witness: a second process in the job's process group, between the front and the keeper.
 
-A signal that reaches it too was sent to the whole group, so the command has it already and must not
-get it twice. And if the keeper is killed, the command's tree falls to it, and it ends that.
+A signal that reaches both the front and the witness was sent to the whole group, so the command has
+it already and must not get it twice. Also, if the keeper is killed, the witness inherits the
+command's processes and ends them.
 """
 
 import os
@@ -23,6 +24,7 @@ SAW_INTERRUPT = 130  # its exit status if the group got a SIGINT
 def be_witness(
     plan: Plan, held: kernel.HeldSignals, inherited: list[int], from_front: int, to_front: int
 ) -> int:
+    """Fork the keeper, and pass it the front's signals until it exits. Returns an exit status."""
     front = os.getppid()
     tree = Tree(paths.state_dir())
     from_witness, to_keeper = os.pipe()
@@ -31,7 +33,7 @@ def be_witness(
         os.close(from_front)
         _be_keeper(plan, held, inherited, Relay(front, from_witness, to_front))
     os.close(from_witness)
-    kernel.let_go_of(inherited)
+    kernel.release_descriptors(inherited)
     children, interrupted = kernel.SignalQueue([signal.SIGCHLD]), False
     listening = {from_front, children.fd}
     while not (ended := os.waitpid(keeper, os.WNOHANG))[0]:
@@ -46,7 +48,7 @@ def be_witness(
             to_the_group = kernel.take_pending(number)
             interrupted |= to_the_group and number == signal.SIGINT
             with suppress(BrokenPipeError):
-                os.write(to_keeper, bytes([number + TO_THE_GROUP * to_the_group]))
+                os.write(to_keeper, bytes([number + TO_THE_GROUP if to_the_group else number]))
     if ended[1]:
         tree.end()
     return SAW_INTERRUPT if interrupted or kernel.take_pending(signal.SIGINT) else 0

@@ -12,9 +12,8 @@ async def extend(daemon: Daemon, request: requests.BudgetExtend) -> Message:
     await daemon.settings_problem()  # which takes in an edit that has just been saved
     daemon.engine.process(now := clock.now())
     limits, session = limits_set_in(request["limits"]), request.get("session")
-    check_window(
-        request["limits"], name := request["budget"], daemon.engine.budgets.window_of(name)
-    )
+    name = request["budget"]
+    check_window(request["limits"], name, daemon.engine.budgets.window_of(name))
     record = daemon.engine.budgets.extend(name, session, limits, now)
     if not await daemon.saver.on_disk():
         raise Refused("not_stored", "the budget is extended, but that could not be put on disk")

@@ -38,6 +38,7 @@ class Conversations:
         self._large_payloads = anyio.Semaphore(2)  # bounds the memory that they take
 
     async def attend(self, connection: Connection) -> None:
+        """Read a connection's requests and answer each, until the client hangs up."""
         daemon, supervisor = self._daemon, Supervisor(self._daemon, connection)
         while True:
             try:
@@ -109,7 +110,7 @@ class Conversations:
     async def _read_and_answer(self, connection: Connection, request: requests.Hook) -> bytes:
         variables = None
         if (run := request.get("run")) and is_from_service(run, connection.pid):
-            self._give_up_on(run)
+            self._stop_run_in_service(run)
             request = {**request, "run": "", "supervised": False}
         with anyio.fail_after(PAYLOAD_TIMEOUT):
             payload = await connection.read_exactly(request["size"])
@@ -118,8 +119,8 @@ class Conversations:
                 variables = await _ask_for(dialect.variables, connection)
         return await self._daemon.gate.answer(request, payload, variables, connection.pid)
 
-    def _give_up_on(self, run: str) -> None:
-        """Stop a budgeted run whose id is in a shared service: nothing tells its work there."""
+    def _stop_run_in_service(self, run: str) -> None:
+        """Stop a budgeted run whose id has reached a shared service, where no limit can hold."""
         engine = self._daemon.engine
         with suppress(Refused):  # two runs have that name
             if (opened := engine.runs.get(engine.runs.id_of(run))) and opened.run.needs_hooks:

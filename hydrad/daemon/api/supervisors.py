@@ -34,6 +34,7 @@ class Supervisor:
         self._notes: list[Any] = []  # that it has handed back
 
     def take_notes(self, request: requests.HandBack) -> None:
+        """Keep the notes from which a run that the store has lost will be restored."""
         if len(self._notes) > MOST_NOTES:
             raise Refused("too_large", f"a run cannot be handed back with over {MOST_NOTES} notes")
         self._notes += request["notes"]
@@ -138,7 +139,7 @@ class Supervisor:
         namesakes = self._engine.resuming.namesakes
         async with self._showing_life():
             while any(x.supervisor and x.supervisor.is_gone() for x in namesakes(facts)):
-                await self._daemon.end_forsaken_runs()
+                await self._daemon.end_orphaned_runs()
                 await anyio.sleep(0.05)  # until its connection is seen to be broken
 
     def _run_for(self, facts: requests.RunFacts, now: Now) -> OpenRun:
@@ -179,12 +180,13 @@ class Supervisor:
 
 
 def _news(opened: OpenRun, listener: Listener, now: Now) -> Message:
+    """Return a run's record, with the notes that have changed since the supervisor last heard."""
     notes = notes_on(opened.run, *listener.take(), now)
     return reply_with(opened, now) | {"notes": to_builtins(notes)}
 
 
 def _inside(outer: Run) -> Message:
-    """Return what its parent's variables would have told a supervisor that did not inherit them."""
+    """Return the reply that tells a supervisor with a clean environment which run it is inside."""
     flags = {
         flag
         for run in outer.chain

@@ -1,4 +1,8 @@
-"""How the standing budgets stand, and the events for each change of that."""
+"""The standing budgets' figures and states, their extensions, and an event for each change.
+
+A budget is either per period, and shared by all the sessions that it covers, or per session. The
+latter counts a family: one main session with its subagents.
+"""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,8 +28,8 @@ from hydrad.store.tables.budgets import StoredBudget
 from hydrad.system.times import Now, to_seconds, to_text
 
 
-class Standing(NamedTuple):
-    """A budget that covers a session, and how it stands."""
+class BudgetStatus(NamedTuple):
+    """A budget from the settings, and its current record."""
 
     budget: StandingBudget
     record: BudgetRecord
@@ -45,16 +49,16 @@ class Budgets:
         sessions: Sessions,
         accounts: Accounts,
     ) -> None:
-        self.limit_quota = False  # whether any of them does
+        self.any_limits_quota = False  # whether any budget has a `max_quota`
         self._accounts, self._updated_at = accounts, 0.0
         self.zone: Zone = None
-        self.has_read_disk = asyncio.Event()  # so the sums have what was spent with no daemon
+        self.has_read_disk = asyncio.Event()  # set once the sums have all old transcripts
         self.notes = Notes(store, changes)
         self._changes, self._book, self._ledger = changes, book, Ledger(book)
         self._directory, self._sessions = directory, sessions
         self._budgets: Sequence[StandingBudget] = ()
         self._must_sum_up = False
-        self._has_moved = False  # since they were last summed from the store
+        self._has_moved = False  # charges have come since the last sums from the store
         self._prompted_at: dict[str, float] = {}  # by main session, as its hooks have told
 
     def __len__(self) -> int:
@@ -62,7 +66,7 @@ class Budgets:
 
     def configure(self, budgets: Sequence[StandingBudget], zone: Zone) -> None:
         self._budgets, self.zone, self._must_sum_up = budgets, zone, True
-        self.limit_quota = any(QUOTA.field in budget.limits for budget in budgets)
+        self.any_limits_quota = any(QUOTA.field in budget.limits for budget in budgets)
         self._changes.wake_engine()
 
     def sum_up_again(self) -> None:
@@ -71,7 +75,7 @@ class Budgets:
         self.notes.save_all()
 
     def prune(self) -> None:
-        """Let go of forgotten sessions. The sums are checked too: a project may be known late."""
+        """Drop forgotten sessions, and have the sums redone: a charge's project may come late."""
         self._must_sum_up |= self._has_moved
         self._prompted_at = {x: at for x, at in self._prompted_at.items() if x in self._directory}
         self.notes.keep_only(self._directory.ids())
@@ -90,17 +94,17 @@ class Budgets:
             self._ledger.apply(moves)
             self._has_moved = True
         if moves or is_afresh:
-            for standing in self._of_periods():
-                self._announce(standing, now)
+            for status in self._of_periods():
+                self._announce(status, now)
         if any(budget.per == "session" for budget in self._budgets):
             mains = {self._directory.main_of(x).session.id for x in changed}
             mains.update(move.main for move in moves)
             for main in self._listed(sorted(mains)):
-                for standing in self._of_session(main):
-                    self._announce(standing, now)
+                for status in self._of_session(main):
+                    self._announce(status, now)
         return moves
 
-    def covering(self, tracked: Tracked) -> list[Standing]:
+    def covering(self, tracked: Tracked) -> list[BudgetStatus]:
         """Return each budget that covers a session. Call `update` first."""
         session, main = tracked.session, self._directory.main_of(tracked)
         project = session.project or main.session.project
@@ -113,8 +117,8 @@ class Budgets:
             tracked = self._directory.get(session)
             return [x.record for x in self.covering(tracked)] if tracked else []
         mains = self._listed(self._sessions.listed if self._budgets else ())
-        own = (standing for main in mains for standing in self._of_session(main))
-        return [standing.record for standing in (*self._of_periods(), *own)]
+        own = (status for main in mains for status in self._of_session(main))
+        return [status.record for status in (*self._of_periods(), *own)]
 
     def is_spent(self, name: str, session: str | None) -> bool:
         """Tell whether the budget with this name still refuses work, for a paused run.
@@ -123,10 +127,11 @@ class Budgets:
         still spent, the next hook pauses the run again.
         """
         main = self._directory.get(session)
-        standings = self._of_session(main) if main else self._of_periods()
-        return any(x.budget.name == name and x.refuses for x in standings)
+        statuses = self._of_session(main) if main else self._of_periods()
+        return any(x.budget.name == name and x.refuses for x in statuses)
 
     def note_for(self, budget: StandingBudget, session: str | None) -> StoredBudget:
+        """Return what is stored of a budget in its current period, for one session or for all."""
         period = ""
         if budget.per != "session":
             period = name_of(day_at(self._ledger.span_of(budget.per).start, self.zone), budget.per)
@@ -152,24 +157,24 @@ class Budgets:
             if session:
                 raise Refused("conflict", f"{name} is per {budget.per}, so it takes no session")
             self.notes.add(self.note_for(budget, None), amounts)
-            standing = self._of_period(budget)
+            status = self._of_period(budget)
         else:
             agent, session = self._main_session_named(session, budget)
             self.notes.add(self.note_for(budget, session), amounts)
-            standing = self._of_family(budget, agent, session)
-        self._announce(standing, now)
-        return standing.record
+            status = self._of_family(budget, agent, session)
+        self._announce(status, now)
+        return status.record
 
     def announce_quota(self, now: Now) -> None:
         """Announce what follows for each live session from a change in an account's quota."""
         for main in self._listed(self._sessions.listed):
-            for standing in self._of_session(main):
-                self._announce(standing, now)
+            for status in self._of_session(main):
+                self._announce(status, now)
 
     def why_quota_is_unseen(self, main: Tracked) -> str | None:
         """Return why a budget that covers a session cannot hold its quota, if one cannot."""
         has_responded = main.session.crosscheck.responses >= IN_A_ROW
-        for budget, _ in self._of_session(main) if self.limit_quota else ():
+        for budget, _ in self._of_session(main) if self.any_limits_quota else ():
             why = self._accounts.why_unseen(main, budget.quota_window, has_responded)
             if why and QUOTA.field in budget.limits:
                 return f"{QUOTA.field} of the budget {budget.name} cannot be held: {why}"
@@ -190,23 +195,24 @@ class Budgets:
         raise Refused("unknown_session", f"no session is called {given!r}; see `hydrad budgets`")
 
     def _listed(self, names: Iterable[str]) -> Iterator[Tracked]:
-        """Yield those that are live main sessions."""
+        """Yield the sessions with these ids that are live main sessions."""
         for name in names:
             tracked = self._directory.get(name)
             if tracked and not tracked.session.parent and name in self._sessions.listed:
                 yield tracked
 
-    def _of_periods(self) -> list[Standing]:
+    def _of_periods(self) -> list[BudgetStatus]:
         return [self._of_period(budget) for budget in self._budgets if budget.per != "session"]
 
-    def _of_period(self, budget: StandingBudget) -> Standing:
+    def _of_period(self, budget: StandingBudget) -> BudgetStatus:
         assert budget.per != "session"
         counters = _counters(self._ledger.of_budget(budget.name))
         resets_at = to_text(self._ledger.span_of(budget.per).end)
         added = self.note_for(budget, None).added
-        return Standing(budget, record_of(budget, counters, added, resets_at=resets_at))
+        return BudgetStatus(budget, record_of(budget, counters, added, resets_at=resets_at))
 
-    def _of_session(self, main: Tracked) -> list[Standing]:
+    def _of_session(self, main: Tracked) -> list[BudgetStatus]:
+        """Return the status of each budget per session that covers a main session."""
         session = main.session
         return [
             self._of_family(budget, session.agent, session.parent or session.id)
@@ -214,13 +220,14 @@ class Budgets:
             if budget.per == "session" and budget.covers(session.agent, session.project)
         ]
 
-    def _of_family(self, budget: StandingBudget, agent: str, main: str) -> Standing:
+    def _of_family(self, budget: StandingBudget, agent: str, main: str) -> BudgetStatus:
+        """Return the status of one budget per session, for the main session with the id `main`."""
         counters = _counters(self._ledger.of_family(agent, main))
         if REPEATS.field in budget.limits:
             counters[REPEATS.counter] = self._repeats_in(main)
         added, context = self.note_for(budget, main).added, self._sessions.listed.get(main)
         if QUOTA.field not in budget.limits:
-            return Standing(budget, record_of(budget, counters, added, main, context))
+            return BudgetStatus(budget, record_of(budget, counters, added, main, context))
         window, tracked = budget.quota_window, self._directory.get(main)
         reading = self._accounts.reading(tracked, window, self._updated_at) if tracked else None
         counters[QUOTA.counter] = reading.used_pct if reading else 0
@@ -229,7 +236,7 @@ class Budgets:
         # A window's reset frees none of the other limits.
         if reading and (record["exceeded"] or record["nearing"]) in (None, QUOTA.name):
             record["resets_at"] = reading.resets_at
-        return Standing(budget, record)
+        return BudgetStatus(budget, record)
 
     def _repeats_in(self, main: str) -> int:
         """Return the longest loop of a session or its subagents since its latest prompt."""
@@ -238,8 +245,9 @@ class Budgets:
         loops = (x.loops for x in activities if (to_seconds(x.returned_at) or 0) > since)
         return max((each.repeats for each in loops), default=0)
 
-    def _announce(self, standing: Standing, now: Now) -> None:
-        budget, record = standing
+    def _announce(self, status: BudgetStatus, now: Now) -> None:
+        """Emit a `budget` event if the state differs from the last one announced."""
+        budget, record = status
         note = self.note_for(budget, record["session"])
         if note.announced != record["state"]:
             link = {"from": note.announced, "to": record["state"]}

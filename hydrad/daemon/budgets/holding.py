@@ -7,7 +7,7 @@ from datetime import datetime
 from hydrad.budget import standing as rules
 from hydrad.budget import verdict
 from hydrad.budget.verdict import AFTER_TOOLS, BudgetState
-from hydrad.daemon.budgets.budgets import Budgets, Standing
+from hydrad.daemon.budgets.budgets import Budgets, BudgetStatus
 from hydrad.daemon.budgets.interrupts import Interrupts
 from hydrad.daemon.budgets.stopped_turns import REASON, StoppedTurns
 from hydrad.daemon.budgets.unheld import Unheld
@@ -91,7 +91,7 @@ class Holding:
 
     def check_quota(self, now: Now) -> None:
         """Stop the turns under way that a new figure of quota has put under a spent budget."""
-        if not self._budgets.limit_quota:
+        if not self._budgets.any_limits_quota:
             return
         self._budgets.announce_quota(now)
         for tracked in self._directory:
@@ -105,7 +105,7 @@ class Holding:
         self.unheld.prune()
         self._told_of_mistake.intersection_update(self._directory.ids())
 
-    def _stop_between_hooks(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
+    def _stop_between_hooks(self, tracked: Tracked, covering: list[BudgetStatus], now: Now) -> None:
         """Stop a session's run, or else interrupt its turn, if its work must stop."""
         self._stop_run(tracked, covering, now)
         if (opened := self._roster.current(tracked.session)) and opened.run.refuses:
@@ -113,20 +113,20 @@ class Holding:
         if reason := self._reason(self._directory.main_of(tracked), covering):
             self.interrupts.soon(tracked, f"hydrad: {reason}")
 
-    def _reason(self, main: Tracked, covering: list[Standing]) -> str:
+    def _reason(self, main: Tracked, covering: list[BudgetStatus]) -> str:
         """Return why the work of a session and its subagents must stop; empty if it need not."""
-        if spent := next((standing for standing in covering if standing.refuses), None):
+        if spent := next((status for status in covering if status.refuses), None):
             return " ".join([*self._about_mistake(), self._message(spent.record)])
         return REASON if self.stopped_turns.is_requested(main) else ""
 
-    def _stop_run(self, tracked: Tracked, covering: list[Standing], now: Now) -> None:
+    def _stop_run(self, tracked: Tracked, covering: list[BudgetStatus], now: Now) -> None:
         """Stop a session's run if a budget is spent, and those above it if it covers all work.
 
         A run that can wait for the budget to renew is paused instead.
         """
         if (opened := self._roster.current(tracked.session)) is None or opened.run.refuses:
             return
-        for budget, record in (standing for standing in covering if standing.refuses):
+        for budget, record in (status for status in covering if status.refuses):
             covers_all = budget.per != "session" and not (budget.project or budget.agent)
             runs, cause = opened.run.chain if covers_all else [opened.run], self._message(record)
             renews, which = to_seconds(record["resets_at"] or ""), (budget.name, record["session"])
@@ -136,7 +136,7 @@ class Holding:
                 run.stop("budget", cause[0].lower() + cause[1:])
             self._runs.changed(opened, now)
 
-    def _notice(self, main: Tracked, covering: list[Standing]) -> str:
+    def _notice(self, main: Tracked, covering: list[BudgetStatus]) -> str:
         """Return what the person has not been told yet, and mark it as told."""
         news = []
         if self.mistake and main.session.id not in self._told_of_mistake:
@@ -158,9 +158,9 @@ class Holding:
         end = "" if self.mistake.endswith("?") else "."
         return [f"Your settings are refused, so {outcome}: {self.mistake}{end}"]
 
-    def _advice(self, tracked: Tracked, standing: Standing) -> dict[str, str]:
+    def _advice(self, tracked: Tracked, status: BudgetStatus) -> dict[str, str]:
         """Return the facts that a budget with `advise` has for the model, by topic."""
-        budget, record = standing
+        budget, record = status
         own = self._sessions.listed.get(tracked.session.id)
         facts = advice.about_session(own, None) if own else {}
         if record["state"] != "ok":

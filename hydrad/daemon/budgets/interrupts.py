@@ -1,4 +1,4 @@
-"""Interrupting the held turns of the clients that no hook can stop."""
+"""Interrupting a turn as Esc or Ctrl-C would, for the clients that no hook can stop."""
 
 import asyncio
 import logging
@@ -44,7 +44,10 @@ class Interrupts:
                         tasks.start_soon(self._interrupt, interrupter, turn)
 
     async def at_hook(self, tracked: Tracked, why: str, hook: HookEvent) -> bytes | None:
-        """Interrupt a turn at a held hook. Returns the hook's reply, if not its dialect's."""
+        """Interrupt the turn of a session whose hook is being refused.
+
+        Returns the reply for the hook, or None if it is to get the dialect's usual one.
+        """
         if (interrupter := AGENTS[tracked.session.agent].interrupter) is None:
             return None
         if turn := self._turn_of(tracked, why, hook):
@@ -74,6 +77,7 @@ class Interrupts:
         return HeldTurn(who, reader, client.process, is_alone, why, hook)
 
     def _is_alone(self, main: Tracked, process: Process) -> bool:
+        """Tell whether no other main session is at work in this process."""
         return all(
             self._directory.main_of(other) is main
             for other in self._directory

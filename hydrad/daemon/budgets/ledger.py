@@ -1,4 +1,4 @@
-"""What each standing budget has spent: summed once from the store, and then kept up with."""
+"""What each standing budget has spent: summed from the store, then updated by each charge."""
 
 from collections.abc import Iterable, Sequence
 
@@ -30,10 +30,11 @@ class Ledger:
                 self._add(period, agent, project, amount)
 
     def is_current(self, at: float) -> bool:
-        """Tell whether its periods still hold this time. A clock may also have been set back."""
+        """Tell whether this time is still inside the summed periods. A clock can be set back."""
         return all(span.start <= at < span.end for span in self._spans.values())
 
     def apply(self, moves: Iterable[Move]) -> None:
+        """Add changes in the recorded spend to the sums that they belong to."""
         for move in moves:
             for period, span in self._spans.items():
                 if span.start <= move.at < span.end:

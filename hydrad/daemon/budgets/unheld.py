@@ -70,7 +70,9 @@ class Unheld:
         ]
 
     def _with_unseen_quota(self) -> list[str]:
-        live = map(self._directory.get, self._sessions.listed if self._budgets.limit_quota else ())
+        if not self._budgets.any_limits_quota:
+            return []
+        live = map(self._directory.get, self._sessions.listed)
         return [
             f"session {main.session.id}: {why}"
             for main in live

@@ -10,7 +10,7 @@ from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.questions import Questions
 from hydrad.daemon.hooks.standing import StandingGate
 from hydrad.daemon.hooks.status_line import StatusLine
-from hydrad.daemon.hooks.waiting import Waiting
+from hydrad.daemon.hooks.waiting import RowWaiter
 from hydrad.daemon.reading.reader import Reader
 from hydrad.daemon.runs.lineage import level_of
 from hydrad.daemon.runs.open_run import OpenRun
@@ -50,9 +50,11 @@ class Hook:
         self.gives_up_at = now.steady + request.get("patience", STORE_TIMEOUT)
 
     def client(self) -> Client | None:
+        """Return the client process that ran this hook, if it can be found."""
         return client_behind(self.agent, self.pid)
 
     def caller(self, now: Now) -> Caller:
+        """Return which registration sent the hook, so that one event is counted only once."""
         via = self.request.get("via", "")
         if not via and any(self.event.call_ids):
             return Caller()  # an unnamed registration may be there twice: only the ids can tell
@@ -129,6 +131,7 @@ class Gate:
         return Hook(request, agent, event, run, pid, now)
 
     def _session_of(self, hook: Hook, variables: dict[str, str] | None, now: Now) -> Tracked:
+        """Return the session that sent a hook, and start to follow it if it is new."""
         agent, who = hook.agent, hook.event.who
         assert agent.dialect
         path = hook.event.path or agent.dialect.file_of(who, variables or {}, str(agent.home))
@@ -139,6 +142,7 @@ class Gate:
         return tracked
 
     def _note_life(self, hook: Hook, tracked: Tracked, now: Now) -> None:
+        """Note that a session is alive, and learn its process from the hook's."""
         kind = hook.event.kind
         if kind in (HookKind.EXITED, HookKind.STATUS_LINE):  # these may trail its end
             tracked.life.showed_life(now.steady)
@@ -193,7 +197,7 @@ class Gate:
     def _note_quota(self, hook: Hook, tracked: Tracked, now: Now) -> None:
         """Take in the quota that a hook shows, and how its session pays if a limit needs that."""
         engine, event, opened = self._engine, hook.event, self._runs.get(hook.run)
-        if engine.budgets.limit_quota or (opened and limited_in(opened.run)):
+        if engine.budgets.any_limits_quota or (opened and limited_in(opened.run)):
             engine.accounts.learn_login(tracked, event, hook.pid)
         # A status line repeats the figure of its session's last response, however old that is.
         is_repeated = event.kind is HookKind.STATUS_LINE
@@ -208,9 +212,9 @@ class Gate:
         await self.questions.ask_about(tracked.session, event.kind)
         if opened := self._runs.get(hook.run):
             until = hook.gives_up_at - TIME_TO_ANSWER
-            waiting = Waiting(self._engine, self._reader.follower, opened.run, tracked, until)
-            event = await waiting.for_usual_delay(event)
-            missing_sign = await waiting.for_overdue_rows(event, hook.caller(clock.now()))
+            waiter = RowWaiter(self._engine, self._reader.follower, opened.run, tracked, until)
+            event = await waiter.for_usual_delay(event)
+            missing_sign = await waiter.for_overdue_rows(event, hook.caller(clock.now()))
         self._engine.process(now := clock.now(), commit="later")
         if (opened := self._runs.use(hook.run, now)) is None:
             return self._refuse_unknown(hook, hook.run)
@@ -231,6 +235,7 @@ class Gate:
     def _count(
         self, hook: Hook, event: HookEvent, tracked: Tracked, opened: OpenRun, now: Now
     ) -> Verdict:
+        """Count a hook against its run's limits, and return the run's verdict."""
         run = opened.run
         # A subagent is in its parent's process, but a session may be resumed in another one.
         known = run.members.get(event.who.parent or event.who.session)
@@ -261,6 +266,7 @@ class Gate:
 
 
 def sender_of(request: requests.Hook) -> Agent:
+    """Return the agent that a hook says it is from. Raises Refused."""
     agent = agents.AGENTS.get(name := request.get("agent") or agents.DEFAULT.name)
     if agent is None or agent.dialect is None:
         raise Refused("bad_request", f"no agent called {name!r} has hooks")
@@ -268,6 +274,7 @@ def sender_of(request: requests.Hook) -> Agent:
 
 
 def _reading_time(hook: Hook, has_budgets: bool, now: Now) -> float:
+    """Return the seconds for which a hook may wait while its transcript is read."""
     if not (hook.run or has_budgets) or hook.event.kind is HookKind.STATUS_LINE:
         return FREE_READING
     return max(hook.gives_up_at - now.steady - TIME_TO_ANSWER, RUN_READING)

@@ -3,7 +3,7 @@
 import anyio
 
 from hydrad.budget.limits import COST, REPEATS, TOKENS
-from hydrad.daemon.budgets.budgets import Standing
+from hydrad.daemon.budgets.budgets import BudgetStatus
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.hooks.waiting import RESPONSE_TIMEOUT, likely_step, read_until
 from hydrad.daemon.reading.follower import Follower
@@ -26,6 +26,7 @@ class StandingGate:
     async def verdict(
         self, tracked: Tracked, event: HookEvent, can_tell: bool, gives_up_at: float
     ) -> Verdict:
+        """Return the standing budgets' verdict on a hook. Near a limit, wait for its rows first."""
         engine = self._engine
         if not engine.holding.is_active():
             return ALLOW
@@ -58,9 +59,9 @@ class StandingGate:
             with anyio.move_on_after(left):
                 await self._engine.budgets.has_read_disk.wait()
 
-    def _is_near(self, tracked: Tracked, standing: Standing) -> bool:
+    def _is_near(self, tracked: Tracked, status: BudgetStatus) -> bool:
         """Tell whether rows that are still on their way could spend a budget."""
-        budget, record = standing
+        budget, record = status
         if budget.action != "stop" or record["state"] == "spent":
             return False
         limits, counters = record["limits"], record["counters"]

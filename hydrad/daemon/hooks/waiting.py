@@ -30,8 +30,8 @@ LOOK_RARELY = 0.05  # once a row is overdue, as the machine is then probably bus
 LONGEST_OUTPUT = 128_000  # tokens in one response
 
 
-class Waiting:
-    """The waits of one hook. It can be held until `until`, on the steady clock."""
+class RowWaiter:
+    """Waits for one hook's rows. The hook can be held until `until`, on the steady clock."""
 
     def __init__(
         self, engine: Engine, follower: Follower, run: Run, tracked: Tracked, until: float
@@ -40,7 +40,11 @@ class Waiting:
         self._run, self._tracked, self._until = run, tracked, until
 
     async def for_usual_delay(self, event: HookEvent) -> HookEvent:
-        """Wait briefly for this hook's own rows. Returns the event as it is to count."""
+        """Wait briefly for the rows that this hook is about, and return the event to count.
+
+        A tool request whose row has not come counts as `OTHER` in a run that needs no hooks, as the
+        transcript will count it later.
+        """
         if event.kind is HookKind.STEP_ENDED and event.call_ids:
             await self._for_response(event)
         if event.logged_at and not await self._for_hooks_own_row(event):
@@ -88,7 +92,7 @@ class Waiting:
         return await read_until(self._follower, file or self._tracked, is_there, until)
 
     async def _for_response(self, event: HookEvent) -> None:
-        """Wait for the response whose step has ended, which a quick tool returns ahead of."""
+        """Wait for the row of the step that has ended. A quick tool's hook comes before it."""
         run, member = self._run, self._member
         looks_at_mode = any(each.terms.stop_at or each.terms.advise for each in run.chain)
         needs_result = self._could_be_looping(steps=2)
@@ -105,7 +109,11 @@ class Waiting:
         await self._wait_until(has_response, RESPONSE_TIMEOUT)
 
     async def _for_hooks_own_row(self, event: HookEvent) -> bool:
-        """Wait for a file from which steps are counted: a hook ahead of it would count twice."""
+        """Wait until the transcript has reached the hook's time. Returns False if it does not.
+
+        This is for a client whose steps are counted from its transcript. A hook that came ahead of
+        its row would have its step counted twice.
+        """
         main = self._engine.directory.get(self._tracked.session.parent) or self._tracked
 
         def has_row() -> bool:
@@ -118,7 +126,10 @@ class Waiting:
         return await self._wait_until(has_row, timeout, main)
 
     async def _for_first_tokens(self, event: HookEvent, caller: Caller) -> Sign | None:
-        """Hold an answer while too many have come from sessions that showed no tokens."""
+        """Hold a final answer while too many in a row have shown no tokens.
+
+        Returns the sign that is missing, if the tokens never come.
+        """
         run = self._run
 
         def is_free() -> bool:
@@ -150,6 +161,7 @@ class Waiting:
         return member.running_tools + 1 if metering.is_silent(member, file) else 0
 
     def _is_near_a_limit(self, late: int) -> bool:
+        """Tell whether this many unread steps could reach any limit of the run."""
         run, session = self._run, self._tracked.session
         record = self._engine.sessions.listed.get(session.id)
         return (

@@ -51,6 +51,7 @@ class Discovery:
         self._sweeping = anyio.Lock()
 
     def hint(self, hints: Hints) -> None:
+        """Take in file events. Folders, and whatever takes too long, are left to `run`."""
         deadline = time.monotonic() + SLICE
         for path, is_folder in hints.items():
             # Each new file is opened, and many at once must not hold the event loop.
@@ -105,12 +106,8 @@ class Discovery:
             if self._last_sweep > asked:
                 return
             self._sweep_wanted, self._last_sweep = False, time.monotonic()
-            cost, still_old, folders, looked_back_to = (
-                0.0,
-                set[int](),
-                Folders(),
-                self._look_back_to,
-            )
+            cost, still_old, folders = 0.0, set[int](), Folders()
+            looked_back_to = self._look_back_to
             for root, agent in list(self._streams.roots.items()):
                 cost += await self._scan(agent, root, still_old, folders)
             self._old, self._sweep_cost = still_old, cost

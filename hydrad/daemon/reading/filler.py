@@ -1,4 +1,4 @@
-"""Filling the history with the files that are not live, between the daemon's other work."""
+"""Reading old transcripts into the spend history, between the daemon's other work."""
 
 import asyncio
 import time

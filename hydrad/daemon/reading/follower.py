@@ -14,7 +14,7 @@ import anyio.lowlevel
 from hydrad.agents.interface.agent import Agent
 from hydrad.daemon.engine import Engine, Row
 from hydrad.daemon.reading.liveness import Liveness
-from hydrad.daemon.saving.committer import THINGS_A_COMMIT
+from hydrad.daemon.saving.committer import THINGS_PER_COMMIT
 from hydrad.daemon.saving.saver import Saver
 from hydrad.daemon.sessions.stream import STILL, Stream
 from hydrad.daemon.sessions.tracked import Tracked
@@ -59,7 +59,7 @@ class Follower:
         if self._streams.behind or self._engine.committer.is_full:
             self._streams.read_soon(stream)
         else:
-            self._turn(stream, waits_for_copy=True)
+            self._read_a_slice(stream, waits_for_copy=True)
 
     async def poll(self, most: int | None = None) -> None:
         """Look at the files themselves, `most` of them in turn, as file events can be lost."""
@@ -77,17 +77,18 @@ class Follower:
             await streams.has_unread.wait()
             while behind := streams.behind:
                 self._has_read = False
-                self.read_for(BACKLOG_SLICE if behind > THINGS_A_COMMIT else SLICE)
+                self.read_for(BACKLOG_SLICE if behind > THINGS_PER_COMMIT else SLICE)
                 await self._saver.keep_up()
                 # A file that is only being waited on must not spin the loop.
                 await anyio.sleep(0 if self._has_read or streams.behind != behind else STILL / 10)
             streams.has_unread.clear()
 
     def read_for(self, seconds: float) -> None:
+        """Give the streams that are behind a slice each, for about so many seconds."""
         deadline = time.monotonic() + seconds
         for _ in range(self._streams.behind):
             if stream := self._streams.next_unread():
-                self._turn(stream, waits_for_copy=True)
+                self._read_a_slice(stream, waits_for_copy=True)
             if time.monotonic() > deadline or self._engine.committer.is_full:
                 break
 
@@ -102,18 +103,18 @@ class Follower:
     async def catch_up_stream(self, stream: Stream, timeout: float = math.inf) -> bool:
         deadline = time.monotonic() + timeout
         if stream.batch:  # it was read before this call, so the file may have more
-            while self._turn(stream, waits_for_copy=False) and stream.batch:
+            while self._read_a_slice(stream, waits_for_copy=False) and stream.batch:
                 if time.monotonic() > deadline:
                     return False
                 await anyio.lowlevel.checkpoint()
-        while self._turn(stream, waits_for_copy=False):
+        while self._read_a_slice(stream, waits_for_copy=False):
             if time.monotonic() > deadline:
                 return False
             await self._saver.keep_up()
             await anyio.lowlevel.checkpoint()
         return True
 
-    def _turn(self, stream: Stream, waits_for_copy: bool) -> bool:
+    def _read_a_slice(self, stream: Stream, waits_for_copy: bool) -> bool:
         """Do a few milliseconds of a stream's reading. Returns True if it is queued for more."""
         if not self._streams.take(stream):
             return False
@@ -160,10 +161,12 @@ class Follower:
         return None
 
     def _apply(self, stream: Stream, batch: Batch, now: Now) -> bool:
-        """Give a batch's rows to the engine. Returns False if that has paused to read other files.
+        """Give a batch's rows to the engine. Returns False if it must be called again.
 
-        A total that the client states must be settled before the rows of its next turn, and at
-        the end of the file.
+        Some clients state a running total. What that has beyond the responses in the session's
+        files was spent on side calls. Working that out is called settling. It reads other files, a
+        little at each call, and must be done before the next turn's rows and at the end of the
+        file.
         """
         written = Now(batch.written_at, now.steady_of(batch.written_at))
         while True:
@@ -198,11 +201,8 @@ class Follower:
             if tracked:
                 moved[tracked] = None
                 yield Row(tracked, observations, written)
-                if (
-                    (side := tracked.session.side_calls)
-                    and side.must_settle_now
-                    and tracked is main
-                ):
+                side_calls = tracked.session.side_calls
+                if side_calls and side_calls.must_settle_now and tracked is main:
                     break
         for tracked in moved:
             self._sessions.save(tracked, can_wait=True)

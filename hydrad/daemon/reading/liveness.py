@@ -214,6 +214,7 @@ class Liveness:
         return tracked
 
     def _apply(self, tracked: Tracked, presence: Presence, now: Now) -> None:
+        """Bring a session up to date with its client's process file."""
         process = presence.process
         if _is_dead(presence):
             self._end_soon(tracked, was_watched=True)
@@ -249,6 +250,7 @@ class Liveness:
     def _set_client(
         self, tracked: Tracked, client: Client | None, now: Now, was_watched: bool = True
     ) -> None:
+        """Set a session's process, and watch for that process's exit."""
         old = tracked.client
         tracked.set_client(client)
         self._sessions.locate(tracked, *place_of(AGENTS[tracked.session.agent], client), now)

@@ -1,4 +1,4 @@
-"""The parts that read the machine, joined, and the ways to wait until they are up to date."""
+"""The parts that read files and processes, and the ways to wait until they are up to date."""
 
 import math
 import time
@@ -25,7 +25,7 @@ from hydrad.system.clock import SLICE
 from hydrad.system.times import Now
 
 SUSPENDED = 10.0  # seconds; after a tick this late, the daemon was as good as down
-POLLED_A_TICK = 1000
+POLLED_PER_TICK = 1000
 STATUS_READING = 0.02  # seconds that a status of all sessions may spend on catching up
 LAST_ROWS_TIMEOUT = 0.5  # for reading what a dead process wrote
 
@@ -47,7 +47,7 @@ class Reader:
         self.file_events.watch([*watched(roots), *self.liveness.folders])
 
     async def start(self) -> None:
-        """Find the processes, before any session is announced: one that has died never is."""
+        """Find the clients' processes first, so that no dead client's session is announced."""
         await self.liveness.start()
         await self._end_sessions_of_dead_processes()
 
@@ -59,9 +59,9 @@ class Reader:
         tasks.start_soon(self._follow_exits)
 
     async def tick(self, now: Now) -> None:
-        """Check whatever file events should have told of, as they can be lost."""
+        """Poll the files and the processes, in case a file event was lost."""
         self.notice_suspension(now)
-        await self.follower.poll(POLLED_A_TICK if self.file_events.working else None)
+        await self.follower.poll(POLLED_PER_TICK if self.file_events.working else None)
         await self.liveness.scan()
         self.discovery.note_released()
         self.discovery.sweep_if_due()

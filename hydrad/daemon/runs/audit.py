@@ -53,6 +53,7 @@ class Audit:
                 self._roster.leave(tracked, now.wall)
 
     def facts_of(self, tracked: Tracked, run: Run) -> hooks.SessionFacts:
+        """Return what the rules in `hydrad.runs.hooks` need to know of a run's session."""
         session, listed = tracked.session, self._sessions.listed
         member, own = run.members[session.id], listed.get(session.id)
         main = session.parent or session.id
@@ -96,6 +97,7 @@ class Audit:
     def stop_for_fault(
         self, opened: OpenRun, why: Fault, now: Now, cause: str | None = None
     ) -> None:
+        """Stop a run, and each budgeted run above it, as its limits cannot be held."""
         if self._runs.is_open(opened.run.id):
             hooks.stop_chain(opened.run, why, cause)
             self._runs.changed(opened, now)
@@ -161,6 +163,7 @@ class Audit:
         return member
 
     def _check_movement(self, opened: OpenRun, tracked: Tracked, now: Now) -> None:
+        """Note a session's progress for `--stall`, and its repeats for `--max-repeats`."""
         run, activity = opened.run, tracked.session.activity
         run.moved(tracked.life.moved_at)
         repeats = activity.loops.repeats
@@ -174,11 +177,13 @@ class Audit:
 
 
 def reports_steps(tracked: Tracked) -> bool:
+    """Tell whether a session's hooks report each step. If not, its transcript counts them."""
     agent = AGENTS.get(tracked.session.agent)  # None for a session that comes by `record`
     return agent is None or agent.dialect is None or agent.dialect.reports_steps
 
 
 def file_facts(tracked: Tracked, is_final: bool = False) -> FileFacts:
+    """Return what a session's transcript has shown, to compare with its hooks."""
     check, stream = tracked.session.crosscheck, tracked.stream
     has_file = stream is not None and (stream.existed or not is_final)
     return FileFacts(

@@ -7,8 +7,9 @@ from hydrad.system.processes import Process, ancestors_of
 def level_of(process: Process | None, run: Run, told: int) -> int:
     """Return how many agents of a run stand above a process. `told` is what its environment says.
 
-    The environment knows of a process that has left its parent. The ancestors know of one that
-    was started with no word to us, and of the subagent that started it.
+    Both sources are needed. The environment is right for a process that has detached from its
+    parent. The ancestors are right for one that was started without our variables, or by a
+    subagent.
     """
     for ancestor in ancestors_of(process.pid) if process else ():
         if agents := [member for member in run.members.values() if member.client == ancestor]:

@@ -48,10 +48,7 @@ _Note = _OwnNote | _ChildNote | _MemberNote
 def notes_on(
     run: Run, memberships: Iterable[Membership], children: Iterable[Run], now: Now
 ) -> dict[str, _Note | None]:
-    """Return the notes that go with a run's record.
-
-    Each replaces, or with None removes, its key.
-    """
+    """Return the notes to send with a run's record, by key. None removes a note."""
     progress = run.progress
     notes: dict[str, _Note | None] = {
         "own": _OwnNote(now.wall, run.terms, progress.launch, progress.spending)

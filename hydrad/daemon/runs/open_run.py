@@ -41,6 +41,8 @@ class Listener:
 
 @dataclass(slots=True, eq=False)
 class OpenRun:
+    """A run, with what only the daemon knows of it: its supervisor, and when it was last used."""
+
     run: Run
     used_at: float  # when a request or a hook last named it, on the steady clock
     alive_at: float  # when its processes were last known to be there, on the wall clock
@@ -68,7 +70,7 @@ class OpenRun:
     def note_activity(self, session: str, activity: ActivityName | None) -> None:
         """Note what a session is doing.
 
-        What it did when the run was cut off says why, and stays.
+        Once the run refuses its agents, its own activity stays as it was, to show why it ended.
         """
         self.activities.pop(session, None)
         if activity:
@@ -101,7 +103,7 @@ class OpenRun:
             listener.changed.set()
 
     def has_vanished(self, now: Now) -> bool:
-        """Tell whether its supervisor is gone without having ended it."""
+        """Tell whether the run's supervisor is gone without having ended it."""
         if self.supervisor and (self.is_resting or not self.listeners):  # then it hears seldom
             return self.supervisor.is_gone()
         if not self.supervised or self.listeners:
@@ -109,7 +111,7 @@ class OpenRun:
         return now.steady - self.used_at > UNSEEN_SUPERVISOR_TIMEOUT
 
     def is_abandoned(self, now: Now) -> bool:
-        """Tell whether it has no supervisor, no time left to use, and nobody who asks after it."""
+        """Tell whether an orchestrator's run has gone unused for a day, with no deadline ahead."""
         has_time = now.steady < self.run.deadline < float("inf")
         return not (self.supervised or has_time) and now.steady - self.used_at > ABANDONED_AFTER
 

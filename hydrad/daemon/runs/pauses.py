@@ -49,7 +49,11 @@ class Pauses:
         return True
 
     def check_attempt(self, opened: OpenRun, has_succeeded: bool, now: Now) -> None:
-        """Pause a run whose agent has exited, if that was for an error which will pass."""
+        """Decide what follows when a run's agent has exited.
+
+        An API error that will pass pauses the run. A pause is called off if the agent has finished
+        its task with no hook refusing it.
+        """
         run, waiting = opened.run, opened.run.progress.waiting
         if pause := self._pause_for_error(run, now):
             if self.try_pause([run], pause, now):
@@ -58,7 +62,7 @@ class Pauses:
             self._wake(opened, now)  # the response that reached the limit was the task's last
 
     def check_sessions(self, news: News, now: Now) -> None:
-        """Take over from each client that has begun to wait for a reset by itself."""
+        """Pause each run whose client has begun to wait for a reset by itself, or else stop it."""
         for tracked, record in news.records:
             session, opened = tracked.session, self._runs.get(tracked.session.run)
             if not (record and opened and session.activity.waits_by_itself):
@@ -94,6 +98,7 @@ class Pauses:
                 self._runs.changed(opened, now)
 
     def _is_due(self, run: Run, now: Now) -> bool:
+        """Tell whether a pause is over: its time has come, or its budget allows work again."""
         pause, budget = run.state.pause, run.progress.waiting.budget
         has_time_come = pause is not None and now.wall >= pause.until
         return has_time_come or (budget is not None and not self._budgets.is_spent(*budget))

@@ -61,7 +61,11 @@ class QuotaWatch:
             self._runs.changed(opened, now)
 
     def _hold(self, opened: OpenRun, tracked: Tracked, now: Now) -> None:
-        """Pause a session's run at each limit that its quota has reached, or stop what has it."""
+        """Check a session's quota against the limit of each run above it.
+
+        At a limit, the session's run is paused until the reset. If it cannot wait, the run that has
+        the limit is stopped.
+        """
         chain = opened.run.chain
         for depth, run in enumerate(chain):
             if (maximum := run.allowance.maximum(QUOTA)) is None:

@@ -86,7 +86,7 @@ class Runs:
         return {child.run.id: child.run for child in self._children.get(id, ())}
 
     def around(self, pid: int) -> Run | None:
-        """Return the innermost run with a process in its tree, whatever the environment says."""
+        """Return the innermost run whose process tree has this pid, whatever its variables say."""
         above = ancestors_of(pid) if self._by_supervisor else ()
         return next((self._by_supervisor[x].run for x in above if x in self._by_supervisor), None)
 
@@ -127,10 +127,7 @@ class Runs:
         return self.add(OpenRun(run, now.steady, now.wall, supervised=True), now)
 
     def add(self, opened: OpenRun, now: Now) -> OpenRun:
-        """Add a new run, or one from the store.
-
-        Those come in any order, so children may be first.
-        """
+        """Add a new run, or one from the store. A stored child may come before its parent."""
         run, parent = opened.run, opened.run.terms.parent
         self._open[run.id], self.ever_used = opened, True
         run.moved(now.steady)  # also after an outage, in which its hooks could only wait
@@ -156,6 +153,7 @@ class Runs:
     def hear_supervisor(
         self, opened: OpenRun, facts: requests.RunFacts, pid: int, now: Now
     ) -> None:
+        """Apply the facts that a supervisor sends with each request."""
         opened.run.set_elapsed(facts["elapsed"], now)
         opened.note_supervisor(process_of(pid), facts.get("folder"), now)
         if opened.supervisor:
@@ -301,6 +299,7 @@ class Runs:
 
 
 def _discard(index: dict[str, dict[T, None]], key: str | None, member: T) -> None:
+    """Remove a member from an index, and its key too if that leaves none."""
     if key is not None and (members := index.get(key)):
         members.pop(member, None)
         if not members:

@@ -26,7 +26,7 @@ _LATEST = """
 
 
 class Resuming:
-    """Its queries see only what is written, so wait for `Saver.written` before each call."""
+    """Looks up ended runs. Its queries see only written rows, so await `Saver.written` first."""
 
     def __init__(
         self, store: Store, runs: Runs, lost_runs: LostRuns, roster: Roster, book: ChargeBook
@@ -35,7 +35,7 @@ class Resuming:
         self._roster, self._book = roster, book
 
     def is_wanted(self, facts: requests.RunFacts) -> bool:
-        """Tell whether a new run is to carry on an earlier one, by its own flag or its script's."""
+        """Tell whether a new run should resume an earlier one, by its own flag or its script's."""
         return bool(facts.get("name") and (facts.get("resume") or self._resumed_script(facts)))
 
     def namesakes(self, facts: requests.RunFacts) -> list[OpenRun]:

@@ -26,6 +26,7 @@ class Roster:
         self.has_uncovered = asyncio.Event()
 
     def covering(self, lineage: Iterable[str], at: float) -> Membership | None:
+        """Return the membership that a session, or one above it, had at this time."""
         return covering(map(self.of_session, lineage), at)
 
     def current(self, session: Session) -> OpenRun | None:
@@ -166,9 +167,9 @@ class Roster:
             self.has_uncovered.set()
 
     def _recorded_in(self, membership: Membership) -> list[Gain]:
-        """Return the charges that a membership covers.
+        """Return the recorded charges that a membership covers.
 
-        Those of a `record` are paid as they come.
+        A session that comes by `record` has none to catch up on, as each was paid when it came.
         """
         if membership.agent == EXTERNAL:
             return []

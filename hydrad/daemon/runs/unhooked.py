@@ -150,7 +150,7 @@ class Unhooked:
         return Writer(client.process, has_lived_on or is_ending or all(x.is_gone for x in possible))
 
     def _may_have_written(self, client: SeenClient, session: Session) -> bool:
-        """Tell whether a client may be behind a session that no hook or process file names."""
+        """Tell whether a client could have written a session that no hook or process file names."""
         is_in_folder = session.cwd is None or client.cwd == os.path.realpath(session.cwd)
         if client.has_hooked or not (is_in_folder or client.is_server):
             return False

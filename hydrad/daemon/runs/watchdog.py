@@ -1,4 +1,4 @@
-"""What time alone does to runs: it ends those in which nothing moves, and nears a deadline."""
+"""The checks on runs that only time can trigger: `--stall`, and the warning of a deadline."""
 
 import math
 from itertools import islice

@@ -19,8 +19,8 @@ from hydrad.system.times import Now
 
 RETRY_AFTER = 0.1  # seconds between two tries of a failing disk
 # A larger commit would hold the event loop for too long.
-THINGS_A_COMMIT = 20
-ROWS_A_COMMIT = 300
+THINGS_PER_COMMIT = 20
+ROWS_PER_COMMIT = 300
 
 
 class Committer:
@@ -42,7 +42,7 @@ class Committer:
     @property
     def is_full(self) -> bool:
         """Whether a long job should stop for a commit. While the disk fails, nothing would help."""
-        has_much = self._changes.due >= THINGS_A_COMMIT or self._store.waiting >= ROWS_A_COMMIT
+        has_much = self._changes.due >= THINGS_PER_COMMIT or self._store.waiting >= ROWS_PER_COMMIT
         return has_much and not self.is_failing
 
     @property
@@ -52,8 +52,9 @@ class Committer:
     def commit(self, now: Now, with_loose_rows: bool = False) -> list[tuple[Message, bytes]]:
         """Store and log what is due, and return each event with its line, ready to send.
 
-        Rows that were put into the store directly, such as charges, go with any other change, or
-        alone `with_loose_rows`. The events go out even if the store fails: the log has them.
+        Rows that were put into the store directly, such as charges, are written with any other
+        change. `with_loose_rows` writes them even if there is none. The events go out even if the
+        store fails, since the log has them.
         """
         events, due = self._changes.take()
         logged = [event for event in events if event["type"] != "observation"]
@@ -86,9 +87,9 @@ class Committer:
         self._health.report("store_unwritable", message)
 
     def _note_position(self, lines: list[bytes]) -> None:
-        """Store how far the log has come.
+        """Store how far the log has come, unless the store is being refilled.
 
-        That vouches for every other row, so it waits for them.
+        Recovery trusts every other row up to that position, so they must all be there first.
         """
         position = self._log.epoch, self._log.seq
         if position != self._position and self._is_store_whole:

@@ -3,14 +3,15 @@
 import gc
 import time
 
-CHANGES_A_COLLECTION = 300
+CHANGES_PER_COLLECTION = 300
 LONG_PAUSE = 0.001
 
 
 class Collector:
-    """Collects early and often, and takes what survives out of sight once there is much of it.
+    """Collects often, and freezes the survivors once a collection has become slow.
 
-    Frozen objects are still freed by their reference counts; sessions are in no cycle by then.
+    Later collections skip frozen objects. Those are still freed by their reference counts, as a
+    forgotten session is in no cycle.
     """
 
     def __init__(self) -> None:
@@ -18,7 +19,7 @@ class Collector:
 
     def note_changes(self, count: int) -> None:
         self._changes += count
-        if self._changes >= CHANGES_A_COLLECTION:
+        if self._changes >= CHANGES_PER_COLLECTION:
             self._changes, started = 0, time.thread_time()
             gc.collect()
             if time.thread_time() - started > LONG_PAUSE:

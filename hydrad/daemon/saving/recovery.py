@@ -1,7 +1,8 @@
 """Starting where the last daemon stopped, however it stopped.
 
-Each stored row is read by itself, so one that is damaged costs only that one. The log outranks the
-store on what was announced: each chain goes on from its last logged link.
+Each stored row is read by itself, so a damaged row loses nothing else. The events of one session,
+run or quota window form a chain, in which each starts from the state that the last one reached.
+Where the store and the log disagree, the chain goes on from the last event in the log.
 """
 
 from collections import defaultdict
@@ -42,10 +43,7 @@ _HEARTBEAT_GAP = 6.0  # seconds by which a run can outlive its last stored sign 
 
 
 def recover(engine: Engine, now: Now) -> bool:
-    """Give the engine all that was stored and logged.
-
-    Returns False if the store lacks some of it.
-    """
+    """Load the stored and logged state into the engine. Returns False if the store lacks some."""
     return _Recovery(engine, now).run()
 
 

@@ -8,7 +8,7 @@ import anyio.lowlevel
 
 from hydrad.daemon.engine import Engine
 from hydrad.daemon.saving.changes import Storable
-from hydrad.daemon.saving.committer import RETRY_AFTER, THINGS_A_COMMIT
+from hydrad.daemon.saving.committer import RETRY_AFTER, THINGS_PER_COMMIT
 from hydrad.system import clock
 
 SYNC_TIMEOUT = 5.0  # seconds for which a request waits for the disk
@@ -29,7 +29,7 @@ class Saver:
                 self._commit()
 
     async def keep_up(self) -> None:
-        """Commit if much has piled up. A long job calls this at each step."""
+        """Commit if many changes have piled up. A long job calls this at each step."""
         self._committer.note_work()
         if self._committer.is_full:
             await self.written()
@@ -96,8 +96,8 @@ class Saver:
 
     async def _commit_what_could_wait(self) -> None:
         changes = self._engine.changes
-        for _ in range(math.ceil(changes.can_wait / THINGS_A_COMMIT)):
-            changes.hurry(THINGS_A_COMMIT)
+        for _ in range(math.ceil(changes.can_wait / THINGS_PER_COMMIT)):
+            changes.hurry(THINGS_PER_COMMIT)
             await self.written()
             await anyio.lowlevel.checkpoint()
 

@@ -1,4 +1,4 @@
-"""Which quota a session draws on, and whether hydrad can see it."""
+"""Which account's quota a session uses, and whether hydrad can see that quota."""
 
 from collections.abc import Collection
 

@@ -10,7 +10,7 @@ from hydrad.agents.interface.agent import Agent
 from hydrad.agents.interface.reading import Database
 from hydrad.daemon.saving.changes import Changes
 from hydrad.daemon.sessions.directory import Directory
-from hydrad.daemon.sessions.memory import Memory
+from hydrad.daemon.sessions.forgotten import ForgottenSessions
 from hydrad.daemon.sessions.stalls import StallDetector
 from hydrad.daemon.sessions.stream import Stream
 from hydrad.daemon.sessions.streams import Streams
@@ -55,7 +55,7 @@ class Sessions:
     ) -> None:
         """`are_observed` tells whether any subscriber wants `observation` events."""
         self.listed: dict[str, SessionRecord] = {}  # never changed in place, so safe to hand out
-        self.memory = Memory(store)
+        self.forgotten = ForgottenSessions(store)
         self.stalls = StallDetector(directory, streams)
         self.idle_timeout = 0.0
         self._directory, self._streams, self._pipeline = directory, streams, pipeline
@@ -79,7 +79,7 @@ class Sessions:
     def begin(self, session: Session, now: Now) -> Tracked:
         """Start to follow a session, with what was known of it before, or what its parent knows."""
         parent = self._directory.get(session.parent)
-        if evidence := self.memory.evidence_of(session):
+        if evidence := self.forgotten.evidence_of(session):
             session.use_evidence(evidence)
         elif parent:
             session.evidence.saw_environment(parent.session.evidence.environment)
@@ -97,10 +97,10 @@ class Sessions:
             self.listed[tracked.session.id] = record
 
     def sum_charges(self, tracked: Tracked, now: Now) -> None:
-        """Make a session's spend the sum of its charges.
+        """Set a session's spend to the sum of its stored charges.
 
-        With no file, nothing could give back what its last record shows beyond them, as after a
-        lost store or in an earlier format. So that is recorded as a charge.
+        A session that comes by `record` has no file to read again. If its last record shows more
+        than its charges, as after a lost store, the difference is recorded as a charge.
         """
         session, shown = tracked.session, tracked.session.spend
         totals = self._book.totals_of(session)
@@ -148,12 +148,12 @@ class Sessions:
 
     def has_ended(self, session: str) -> bool:
         tracked = self._directory.get(session)
-        return tracked.life.phase is Phase.ENDED if tracked else self.memory.has_ended(session)
+        return tracked.life.phase is Phase.ENDED if tracked else self.forgotten.has_ended(session)
 
     def last_record(self, session: str) -> SessionRecord | None:
         """Return the final record of a session that has ended, if it ever had a level."""
         if (tracked := self._directory.get(session)) is None:
-            return self.memory.last_record(session)
+            return self.forgotten.last_record(session)
         has_record = tracked.life.phase is Phase.ENDED and tracked.session.mode is not None
         return tracked.session.record() if has_record else None
 
@@ -175,6 +175,7 @@ class Sessions:
             tracked.stream.note_history_call()
 
     def hear_hook(self, tracked: Tracked, event: HookEvent, sent_at: float, now: Now) -> None:
+        """Apply what a hook says of a session's activity."""
         tracked.session.crosscheck.hear(event.kind, sent_at)
         if tracked.stream:
             tracked.stream.doubt_format()
@@ -182,6 +183,7 @@ class Sessions:
             self._moved(tracked, now.steady, now)
 
     def hear_process(self, tracked: Tracked, turn: Turn | None, now: Now) -> None:
+        """Apply what the client's process file says of a session's turn."""
         if turn != (activity := tracked.session.activity).process:
             activity.hear_process(turn, now)
             self._moved(tracked, now.steady_of((turn and to_seconds(turn.time)) or 0), now)
@@ -213,10 +215,12 @@ class Sessions:
         self._publish(tracked, [], now)
 
     def advance(self, tracked: Tracked, input: Input, now: Now) -> None:
+        """Give a session's state machine an input, and publish what follows."""
         before = tracked.life.phase
         self._after_input(tracked, before, tracked.life.advance(input, tracked.session, now), now)
 
     def spoke(self, tracked: Tracked, now: Now) -> None:
+        """Note a sign of life from a session's client, which revives a session that had ended."""
         before = tracked.life.phase
         self._after_input(
             tracked, before, tracked.life.spoke(tracked.session, now, now.steady), now
@@ -254,6 +258,7 @@ class Sessions:
         self._streams.read_soon(stream)
 
     def save(self, tracked: Tracked, can_wait: bool = False) -> None:
+        """Have a session stored: with the next commit, or with `can_wait`, some seconds later."""
         if tracked.life.phase is Phase.FORGOTTEN:
             return
         if tracked.stream:
@@ -307,6 +312,7 @@ class Sessions:
             self.save(tracked, can_wait=not events and phase is not Phase.LEAVING)
 
     def _publish(self, tracked: Tracked, events: list[Message], now: Now) -> None:
+        """Update a session's listed record, and emit its events."""
         name, record = tracked.session.id, tracked.life.record(tracked.session)
         if record is None:
             self.listed.pop(name, None)
@@ -330,7 +336,7 @@ class Sessions:
                 tracked.life.showed_life(now.steady)
 
     def _forget(self, tracked: Tracked, now: Now) -> None:
-        self.memory.keep(tracked, now)
+        self.forgotten.keep(tracked, now)
         self._directory.remove(tracked)
         self._changes.drop(tracked)
         self._store.delete(SESSIONS, tracked.session.id)

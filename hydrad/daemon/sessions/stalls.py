@@ -60,6 +60,7 @@ class StallDetector:
         activity.hear_subagent(name, is_waiting, now.text)
 
     def _judge(self, tracked: Tracked, now: Now) -> None:
+        """Mark a session as silent for too long, or as moving again."""
         activity, moved_at = tracked.session.activity, tracked.life.moved_at
         if not self._is_still(tracked, now):
             if activity.is_still:
@@ -83,10 +84,7 @@ class StallDetector:
         return not any(self._streams.is_behind(member.stream) for member in family)
 
     def _was_abandoned(self, tracked: Tracked) -> bool:
-        """Tell whether this is a stopped subagent.
-
-        It has no last row, but its client is at rest.
-        """
+        """Tell whether a subagent was interrupted: it seems to work, but its client is idle."""
         ancestors = self._directory.ancestors(tracked.session)
         processes = (parent.session.activity.process for parent in ancestors)
         is_at_rest = any(turn and turn.state == "ready" for turn in processes)

@@ -109,6 +109,7 @@ class Stream:
         return self.read_to_end is not None and self.read_to_end == self.source.signature(self.path)
 
     def focus(self, active_since: float) -> None:
+        """Tell a source that many sessions share which of them are worth reading."""
         self.source.focus(self.cursor, self.reader, self.sessions, active_since)
 
     def end_batch(self) -> None:
@@ -119,6 +120,7 @@ class Stream:
         self.read_to_end = None
 
     def begin_settling(self, tracked: Tracked, pipeline: Pipeline) -> Iterator[Sequence[Charge]]:
+        """Start to compare the client's stated total with the charges in the family's files."""
         self._family = self._family or Family(self.agent, pipeline)
         self.settling = self._family.settle(tracked.session, self.path)
         return self.settling
@@ -154,6 +156,7 @@ class Stream:
         self._unsaved[tracked] = None
 
     def forget_what_is_stored(self) -> None:
+        """Have the next save write everything again, as the store may have lost some of it."""
         self._unsaved, self._seen_chunks = dict.fromkeys(self.sessions.values()), 0
         self.seen.mark_all_unsaved()
 

@@ -53,6 +53,7 @@ class Streams:
         return as_text(path.rpartition(f"{inside}/")[0] or str(agent.home))
 
     def account_behind(self, tracked: Tracked) -> str:
+        """Return the folder of the profile that a session's transcript belongs to."""
         agent = AGENTS[tracked.session.agent]
         return self.account_of(agent, tracked.stream.path if tracked.stream else None)
 

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class Tracked:
+    """A followed session: its figures, its phase, the file that feeds it, and its process."""
+
     session: Session
     life: Life
     stream: "Stream | None" = None
@@ -45,13 +47,13 @@ class Tracked:
         self.client = client
 
     def start_over(self, agent: Agent) -> None:
-        """Begin its figures again, for a file that is read afresh."""
+        """Reset the session's figures, as its file is about to be read from the start."""
         old = self.session
         self.session = agent.new_session(Identity(old.id, old.parent), old.path)
         self.session.start_over(old)
 
     def continue_from(self, event: Mapping[str, Any], now: Now) -> None:
-        """Take up its chain at a logged event. With no file to read, take the figures too."""
+        """Continue the session's events from one in the log, and with no file, its figures too."""
         if self.stream is None and self.session.updated_at < event["updated_at"]:
             self.session = session_from(event)
         self.life.continue_from(event, now)

@@ -1,4 +1,4 @@
-"""What is kept of a session once it has been forgotten."""
+"""What is kept of a session that is no longer followed: its last record, and its window's clues."""
 
 from contextlib import suppress
 
@@ -20,7 +20,7 @@ _OLDEST = f"""
 """
 
 
-class Memory:
+class ForgottenSessions:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._ended: dict[str, SessionRecord] = {}  # the oldest first
@@ -40,7 +40,7 @@ class Memory:
         return None
 
     def keep(self, tracked: Tracked, now: Now) -> None:
-        """Keep what could not be learnt of a session again if it wakes."""
+        """Keep whatever could not be read again from the session's transcript if it wakes."""
         session, stream = tracked.session, tracked.stream
         # A file of its own is read again when it wakes; a shared one goes on from its cursor.
         is_read_again = stream and stream.owner and len(stream.sessions) == 1
@@ -57,7 +57,7 @@ class Memory:
                 del self._ended[next(iter(self._ended))]
 
     def take_oldest(self) -> list[str]:
-        """Return the sessions whose evidence is beyond what is kept."""
+        """Return the oldest forgotten sessions, beyond the number whose evidence is kept."""
         has_grown, self._has_grown = self._has_grown, False
         return [session for (session,) in self._store.query(_OLDEST)] if has_grown else []
 
