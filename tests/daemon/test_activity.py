@@ -8,7 +8,17 @@ import pytest
 from tests.rig.activity import StandIn, answer, api_error, becomes, request, step
 from tests.rig.commands import Running
 from tests.rig.home import eventually, put, unbroken_chains
-from tests.rig.transcripts import SONNET, append, call, prompt, row, tool_use
+from tests.rig.hooks import CODEX
+from tests.rig.transcripts import (
+    SONNET,
+    append,
+    call,
+    codex_count,
+    codex_start,
+    prompt,
+    row,
+    tool_use,
+)
 
 LONG_AGO = 1200  # seconds: past `stall_after`, and short of `idle_timeout`
 
@@ -231,3 +241,15 @@ def test_the_call_that_first_lists_a_session_is_progress(daemon):
     time.sleep(0.1)  # so that the call is news, and not history
     append(path, call(1000, content=tool_use("t")))
     assert daemon.session("s")["activity"] == "working"
+
+
+def test_a_codex_session_works_again_once_its_approved_command_runs(daemon):
+    """This process stands for the client, as it calls the hooks and starts the command."""
+    path = append(daemon.path / "rollout-c.jsonl", *codex_start("c"), codex_count(38_325))
+    told = {"session_id": "c", "transcript_path": str(path), "tool_input": {"command": "cat"}}
+    for event in "PreToolUse", "PermissionRequest":
+        daemon.hook({**told, "hook_event_name": event, "tool_use_id": "t"}, *CODEX)
+    assert daemon.session("c")["activity"] == "waiting"
+    time.sleep(0.05)  # a process's start is known only to a hundredth of a second
+    daemon.spawn("sleep", "60", env={"CODEX_THREAD_ID": "c", "CODEX_TOOL_CALL_ID": "t"})
+    assert daemon.session("c")["activity"] == "working"
