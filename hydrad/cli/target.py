@@ -31,6 +31,19 @@ def source_option(command: _Command) -> _Command:
 
 def full_id(client: Client, given: str | None) -> str | None:
     """The live session that is shown as `given`. Any other id is taken as it is, at no cost."""
+    return _live_id(client, given) or given
+
+
+def id_to_follow(client: Client, given: str | None) -> str | None:
+    """Like `full_id`, but warn of an unknown short id, which a command could wait for forever."""
+    found = _live_id(client, given)
+    if given and not found:
+        tell(f"{given} is short for no live session, so it is taken as a full id")
+    return found or given
+
+
+def _live_id(client: Client, given: str | None) -> str | None:
+    """Expand a short id, or return None if no live session has it. Other ids pass unchanged."""
     if not (given and short_id(given) == given and re.search("(^|/)[0-9a-f]{8}(/|$)", given)):
         return given
     sessions = client.status()["sessions"]
@@ -41,9 +54,7 @@ def full_id(client: Client, given: str | None) -> str | None:
     found = [name for name in live if given in (short_id(name), short_id(name).partition("/")[2])]
     if len(found) > 1:
         raise HydradError(f"{given} is short for {' and '.join(sorted(found))}; give the full id")
-    if not found:
-        tell(f"{given} is short for no live session, so it is taken as a full id")
-    return found[0] if found else given
+    return found[0] if found else None
 
 
 def up_to_date_daemon(client: Client) -> None:

@@ -40,6 +40,18 @@ def test_an_ambiguous_short_id_is_refused(daemon):
     assert (done.returncode, MAIN in done.stderr) == (1, True)
 
 
+@pytest.mark.parametrize("command", ["jump", "status --session", "stop --session"])
+def test_an_unknown_short_id_gets_one_line_of_error(daemon, command):
+    done = daemon.run("hydrad", *command.split(), "0b6fa83a")
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, "0b6fa83a" in line, "`hydrad status`" in line) == (1, True, True)
+
+
+def test_waiting_for_an_unknown_short_id_gets_a_warning(daemon):
+    done = daemon.run("hydrad", "wait", "--session=0b6fa83a", "--mode=normal", "--timeout=1")
+    assert (done.returncode, "short for no live session" in done.stderr) == (124, True)
+
+
 @pytest.mark.parametrize("name", [MAIN, "0b6fa83a"])
 def test_a_full_id_can_be_awaited_before_it_is_live_and_for_any_time(daemon, name):
     wait = Running(daemon, "hydrad", "wait", f"--session={name}", "--mode=normal", "--timeout=1e12")

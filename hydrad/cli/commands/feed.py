@@ -4,7 +4,7 @@ import click
 
 from hydrad.cli.options import cwd_option
 from hydrad.cli.render.events import tell
-from hydrad.cli.target import full_id
+from hydrad.cli.target import id_to_follow
 from hydrad.client import Client
 
 
@@ -30,5 +30,5 @@ def feed(session: str | None, cwd: str | None) -> None:
     agent, file = next((a, a.layout) for a in AGENTS.values() if isinstance(a.layout, LevelFile))
     if (owner := file.owner("", ())) and session == owner.session:
         raise click.UsageError(f"`{session}` is {file.file_name} itself; name the agent's session.")
-    for news in feed.feed(agent, file, full_id(Client(), session), cwd):
+    for news in feed.feed(agent, file, id_to_follow(Client(), session), cwd):
         tell(news)

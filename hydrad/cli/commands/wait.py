@@ -13,7 +13,7 @@ from hydrad.budget.quota import quota_state
 from hydrad.cli.options import DURATION, MODES, activity_option, json_option
 from hydrad.cli.render.budgets import summary
 from hydrad.cli.render.events import tell, tell_of_hosts
-from hydrad.cli.target import full_id, source_option
+from hydrad.cli.target import id_to_follow, source_option
 from hydrad.client import Client
 from hydrad.client.wire import LONGEST_WAIT
 from hydrad.protocol import display, encode
@@ -70,7 +70,7 @@ def wait(
         if budget or quota:
             found = _limit_at(client, budget, quota, timeout)
         else:
-            found = _session_at(client, mode, activities, full_id(client, session), timeout)
+            found = _session_at(client, mode, activities, id_to_follow(client, session), timeout)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     if found is None:

@@ -11,7 +11,7 @@ from hydrad.cli.options import (
     session_option,
 )
 from hydrad.cli.render.events import event_line, tell, tell_of_hosts
-from hydrad.cli.target import full_id, source_option
+from hydrad.cli.target import id_to_follow, source_option
 from hydrad.client import Client
 from hydrad.ops.actions import run_for
 from hydrad.ops.signals import exit_on_signals
@@ -75,7 +75,7 @@ def watch(
     implied = ["mode"] * bool(mode and not types) + ["activity"] * bool(activities)
     wanted = Filter(types=frozenset([*types, *implied]) or None)
     heard = wanted.types and (wanted.types | HOST_TYPES if client.nats else wanted.types)
-    session = full_id(client, session)
+    session = id_to_follow(client, session)
     for message in client.subscribe(session=session, run=run, cwd=cwd, types=heard):
         is_wanted = False
         if message["type"] == "disconnected":
