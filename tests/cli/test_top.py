@@ -34,7 +34,7 @@ def test_at_80_columns_those_that_need_a_person_come_first_by_name(daemon):
         rows = screen.splitlines()[4:7]
         assert re.fullmatch(r"▶ \[b\]port .* 55%\? .* 90% steps", rows[0])
         assert re.fullmatch(r"  project \+1 +limited.* 30% .* \$0.03", rows[1])
-        assert re.match(r"  shop-checkout-redirect .* 85%", rows[2])
+        assert re.match(r"  shop-\S*redirect .* 85% +emergency", rows[2])
         terminal.press("Down", "Enter")
         terminal.shows(MAIN, "60k of 200k", "└ a1")
         terminal.press("Escape")
@@ -43,6 +43,19 @@ def test_at_80_columns_those_that_need_a_person_come_first_by_name(daemon):
         terminal.shows("\nfilter")
         terminal.press("quiet")
         terminal.shows("Nothing matches", "2 need you")
+
+
+@pytest.mark.parametrize(
+    ("used", "mode"), [(20_000, "normal"), (110_000, "compact advised"), (170_000, "emergency")]
+)
+def test_at_80_columns_a_long_name_is_shortened_to_keep_the_mode(daemon, used, mode):
+    name = "customer-billing-reconciliation-service"
+    daemon.client.run_start(name=name, max_steps=10)
+    daemon.client.run_charge(name, steps=5)
+    daemon.client.record("s", SONNET, used, run=name, spend={"output": 100_000})
+    with Terminal(daemon, "hydrad", "top") as terminal:
+        screen = terminal.shows("50% steps", "$1.50")
+    assert re.search(rf"▶ custom\S*…\S*service .*% +{mode} ", screen), screen
 
 
 def test_a_run_is_extended_and_stopped_only_after_a_confirmation(daemon):
