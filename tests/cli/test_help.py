@@ -27,6 +27,12 @@ def test_help_has_an_example_whose_options_exist(home, name):
     assert {word for word in ours if word.startswith("--")} <= known
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_80_columns(home, name):
+    shown = home.run("hydrad", name, "--help", env={"COLUMNS": "80"}).stdout
+    assert [line for line in shown.splitlines() if len(line) > 80] == []
+
+
 def test_help_needs_no_extra_and_nothing_slow_to_import(home):
     done = home.run(sys.executable, "-c", WITHOUT, "--help")
     assert all(f"\n  {name} " in done.stdout for name in COMMANDS), done.stderr

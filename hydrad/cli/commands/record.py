@@ -53,8 +53,9 @@ def record(
     """Report the context of any other agent's latest model call.
 
     \b
-    Example:
-      hydrad record my-loop llama3.3 24k --window 32k --spend input=24k --spend output=900
+    Examples:
+      hydrad record my-loop llama3.3 24k --window 32k
+      hydrad record my-loop gpt-5 24k --spend input=24k --spend output=900
     """
     reply = Client().record(session, model, used, window=window, run=run, spend=spend)
     if as_json:

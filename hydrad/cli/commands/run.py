@@ -110,7 +110,7 @@ def run(
 
     \b
     Example:
-      hydrad run --max-calls 200 --timeout 30m -- claude -p "Fix the failing tests"
+      hydrad run --max-calls 200 --timeout 30m -- claude -p "Fix the tests"
     """
     with quick_imports():
         from hydrad.supervisor.front import supervise

@@ -53,7 +53,7 @@ def wait(
 
     \b
     Examples:
-      hydrad wait --mode critical --timeout 2h && notify-send "Context is nearly full"
+      hydrad wait --mode critical --timeout 2h && notify-send "Nearly full"
       hydrad wait --activity ready,waiting --session 0b6fa83a
       hydrad wait --budget warning --quota warning
     """

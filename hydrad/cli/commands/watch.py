@@ -67,7 +67,7 @@ def watch(
     Examples:
       hydrad watch --json | jq -c 'select(.to == "critical")'
       hydrad watch --mode warning --exec 'notify-send "Context at $HYDRAD_PCT%"'
-      hydrad watch --activity waiting,stalled --exec 'notify-send "$HYDRAD_CWD is $HYDRAD_TO"'
+      hydrad watch --activity waiting,stalled --exec 'echo "$HYDRAD_CWD"'
     """
     if command is not None and not command.strip():
         raise click.BadParameter("the command is empty", param_hint="--exec")
