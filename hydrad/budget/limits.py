@@ -202,7 +202,7 @@ LIMITS = (
         help="Time in which no agent moves, such as 10m.",
         unit="seconds without progress",
         word="stall",
-        shown="still for {}",
+        shown="stall {}",
     ),
     REPEATS := Limit(
         RepeatLimitExceeded,
@@ -211,7 +211,7 @@ LIMITS = (
         rule=Rule.WATCH,
         flag="--max-repeats",
         kind="count",
-        help="Times running that a tool call gives the same result.",
+        help="Times in a row that a tool call gives the same result.",
         unit="repeats of a tool call",
         word="repeats",
         shown="{} repeats",

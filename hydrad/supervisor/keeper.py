@@ -11,6 +11,7 @@ import os
 import signal
 import time
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from pathlib import Path
 
 from hydrad.agents.interface.agent import Agent
@@ -19,6 +20,7 @@ from hydrad.agents.interface.launching import SCRATCH_PREFIX, Launch
 from hydrad.agents.recognition import LAUNCHERS, agent_named
 from hydrad.budget.limits import DEADLINE, STALL
 from hydrad.config import paths
+from hydrad.config.zones import display_zone
 from hydrad.errors import CannotGovern, HydradError
 from hydrad.protocol import Message
 from hydrad.runs.endings import UNGOVERNED, why_over, why_refused
@@ -97,7 +99,8 @@ class Keeper:
             if self._scratch_folder:
                 raise_refusal(self._scratch_folder)
         except AlreadyDone as done:
-            why = f"{self._plan.name} was done at {done.ending['time']}; there is nothing to resume"
+            ended = datetime.fromisoformat(done.ending["time"]).astimezone(display_zone())
+            why = f"{self._plan.name} was done at {ended:%b %d %H:%M}; there is nothing to resume"
             return Outcome(0, why, done.ending, was_done=True)
         except (HydradError, OSError) as error:
             has_started = self._tree.command or self._tree.is_between_commands

@@ -1,7 +1,10 @@
 """The morning report, and steering a live run."""
 
 import json
+import re
 import subprocess
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -172,3 +175,17 @@ def test_stopping_a_parent_with_no_limits_stops_its_child(home):
     assert home.run("hydrad", "stop", "night").returncode == 0
     assert process.wait(30) == 121
     assert [run["outcome"] for run in runs(home)] == ["stopped", "stopped"]
+
+
+def test_a_run_that_is_already_done_says_when_in_the_users_zone(home):
+    put(home.settings, "timezone: Asia/Kathmandu\n")
+    task = "hydrad", "run", "--name", "task", "--resume", "true"
+    home.run(*task, check=True)
+    [run] = runs(home)
+    ended = datetime.fromisoformat(run["time"]).astimezone(ZoneInfo("Asia/Kathmandu"))
+    assert f"task was done at {ended:%b %d %H:%M}; " in home.run(*task).stderr
+
+
+def test_the_last_line_names_the_stall_limit(home):
+    done = home.run("hydrad", "run", "--max-stall", "15m", "true")
+    assert re.search(r"stall [\d.]+s/15m", done.stderr), done.stderr

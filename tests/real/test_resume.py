@@ -49,7 +49,7 @@ def test_a_spent_run_goes_on_in_its_session_under_the_new_limit_and_then_is_done
 
     done, again = run(real_claude, "--resume", command=command)
     assert (done.returncode, done.stdout, again["run"]) == (0, "", last["run"])
-    assert f"task was done at {last['time']}; there is nothing to resume" in done.stderr
+    assert "there is nothing to resume" in done.stderr
     assert len(real_claude.home.events("run_started")) == 3
     eventually(lambda: not real_claude.left_running(), timeout=30)
 
