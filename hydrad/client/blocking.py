@@ -169,8 +169,9 @@ class Client:
 
         while True:
             try:
-                # The first status gets time to arrive, also where the timeout is 0.
-                patience = left() if subscription.ever_connected else max(left() or 60, 1)
+                patience = left()
+                if not subscription.ever_connected:
+                    patience = max(patience or 60, wire.FIRST_STATUS)
                 with self._send(subscription.request(), patience) as sock:
                     lines = sock.makefile("rb")
                     while True:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_REPLY = 256 << 20
 RECONNECT_AFTER = 0.1
+FIRST_STATUS = 5.0  # the least time that a subscription's status gets, even with a timeout of 0
 LONGEST_WAIT = 2_000_000.0  # poll() counts milliseconds in 31 bits
 
 SocketPath = str | os.PathLike[str] | None

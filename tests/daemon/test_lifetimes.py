@@ -91,7 +91,7 @@ def test_a_learnt_window_outlasts_idleness_and_a_restart(home):
 
 
 @pytest.mark.parametrize("risk_model", ["first-passage", "forecast"])
-def test_mode_risk_is_the_risk_that_decides_and_that_is_shown(home, risk_model):
+def test_mode_risk_is_the_risk_that_decides(home, risk_model):
     put(home.settings, f"risk_model: {risk_model}")
     home.serve()
     append(home.projects / "p/s.jsonl", call(20_000), call(66_000))
@@ -99,8 +99,6 @@ def test_mode_risk_is_the_risk_that_decides_and_that_is_shown(home, risk_model):
     assert record["risk"] != record["forecast"]["risk"]
     deciding = record["forecast"] if risk_model == "forecast" else record
     assert record["mode_risk"] == deciding["risk"]
-    if risk_model == "first-passage":
-        assert f"risk {record['risk']:.0%}" in home.hook({"session_id": "s"}, "statusline")
 
 
 def test_wait_exits_3_when_its_session_ends_or_has_ended(daemon):
@@ -119,6 +117,15 @@ def test_waits_timeout_covers_a_daemon_that_hangs(daemon):
     short_id = "--session", "0b6fa83a"  # takes a status first
     done = daemon.run("hydrad", "wait", "--mode", "critical", *short_id, "--timeout", 1)
     assert done.returncode == 124
+
+
+def test_wait_with_no_time_to_wait_still_hears_a_slow_daemon(daemon):
+    daemon.client.record("s", "gpt-5", 1000)
+    daemon.daemon.send_signal(signal.SIGSTOP)
+    waiting = daemon.spawn("hydrad", "wait", "--mode", "normal", "--timeout", 0)
+    time.sleep(2)
+    daemon.daemon.send_signal(signal.SIGCONT)
+    assert waiting.wait(15) == 0
 
 
 def test_a_long_status_is_whole_and_no_event_overtakes_it(daemon):

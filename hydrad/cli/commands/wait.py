@@ -15,13 +15,12 @@ from hydrad.cli.render.budgets import summary
 from hydrad.cli.render.events import tell, tell_of_hosts
 from hydrad.cli.target import id_to_follow, source_option
 from hydrad.client import Client
-from hydrad.client.wire import LONGEST_WAIT
+from hydrad.client.wire import FIRST_STATUS, LONGEST_WAIT
 from hydrad.protocol import display, encode
 from hydrad.protocol.display import Record
 from hydrad.protocol.events import HOST_TYPES
 
 ENDED, TIMED_OUT = 3, 124
-FIRST_LOOK = 1.0  # the least time that the present state gets to arrive, also with a timeout of 0
 
 _STATE = click.Choice(STATES[1:], case_sensitive=False)
 
@@ -65,7 +64,7 @@ def wait(
         )
     if timeout is not None and timeout < LONGEST_WAIT:  # it covers a daemon that hangs, too
         signal.signal(signal.SIGALRM, lambda number, frame: sys.exit(TIMED_OUT))
-        signal.setitimer(signal.ITIMER_REAL, max(timeout, FIRST_LOOK * (5 if client.nats else 1)))
+        signal.setitimer(signal.ITIMER_REAL, max(timeout, FIRST_STATUS))
     try:
         if budget or quota:
             found = _limit_at(client, budget, quota, timeout)
