@@ -266,6 +266,16 @@ class Run(Struct, gc=False):
     def restore_members(self, members: dict[str, Member]) -> None:
         self.members = members
 
+    def note_response(self, session: str, agent: str) -> None:
+        """List a session that has had a response, if its hooks have shown it to be a main one.
+
+        A response may be read only when its session is over, as after a power cut. That session is
+        never shown as live, and is still the one in which the work goes on.
+        """
+        member = self.members.get(session)
+        if member and member.hooked_at and not (member.depth or member.stands_in):
+            self.summary.note_own_session(session, agent)
+
     def choose_main(self, session: str | None) -> None:
         self.progress.main = session
 

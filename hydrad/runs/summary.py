@@ -45,11 +45,11 @@ class RunSummary(Struct, gc=False):
     def from_record(cls, record: Mapping[str, Any]) -> "RunSummary":
         return convert(record, cls)
 
-    def note_own_session(self, session: SessionRecord) -> None:
+    def note_own_session(self, session: str, agent: str) -> None:
         """List a main session of this very run, and not of a run inside it."""
-        if session["session"] not in self.sessions:
-            self.sessions = [*self.sessions[1 - REMEMBERED_SESSIONS :], session["session"]]
-            self.agent = session["agent"]
+        if session not in self.sessions:
+            self.sessions = [*self.sessions[1 - REMEMBERED_SESSIONS :], session]
+            self.agent = agent
 
     def note_level(self, pct: int, is_at_work: bool) -> None:
         """Note a main session's level. `pct` keeps the last one at which the run was at work."""

@@ -3,7 +3,9 @@
 import json
 import resource
 import shlex
+import signal
 import uuid
+from functools import partial
 
 import pytest
 
@@ -71,6 +73,27 @@ def test_after_a_power_cut_nothing_is_done_or_charged_twice(home, real_claude):
     assert report["outcome"] == "done"  # the client marks the call that was cut off as denied
     [interrupted, _] = home.events("run_ended")
     assert (interrupted["outcome"], interrupted["run"]) == ("interrupted", report["resumes"])
+
+
+def test_a_later_session_is_resumed_though_no_daemon_saw_it_work(daemon, real_codex):
+    def written():
+        return [x for x in daemon.path.glob(".codex/**/*.jsonl") if "input_tokens" in x.read_text()]
+
+    api, profile = real_codex.api, real_codex.profile
+    real_codex.give_up_quickly()
+    api.refuse(profile.outage, 600)
+    _, failed = run(real_codex, command=profile.command())
+    api.recover()
+    freeze = partial(daemon.daemon.send_signal, signal.SIGSTOP)
+    api.script(main=[Step([profile.shell()], then=freeze), Step()])
+    cut_off = real_codex.spawn("hydrad", "run", "--name=task", "--resume", "--", *profile.command())
+    [transcript] = eventually(written, timeout=60)
+    cut_power(cut_off.pid, daemon.daemon.pid)
+
+    done, report = run(real_codex, "--resume", command=profile.command())
+    first, second = report["sessions"]
+    assert (done.returncode, [first], second in transcript.name) == (0, failed["sessions"], True)
+    assert written() == [transcript]
 
 
 def test_the_answer_is_in_its_file_before_the_run_is_stored_as_done(daemon, real_claude):

@@ -116,7 +116,7 @@ class Audit:
                 if not run.refuses:
                     run.summary.note_error(record)
                 if run is own.run:
-                    run.summary.note_own_session(record)
+                    run.summary.note_own_session(record["session"], record["agent"])
                 run.summary.note_level(record["pct"], not (run.refuses or run.state.is_handing_off))
             if run.terms.level:  # an agent started that run, so above it the session is no main one
                 is_main = False

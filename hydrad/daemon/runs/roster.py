@@ -107,6 +107,8 @@ class Roster:
                 continue
             run.pay(amount)
             opened.note_alive(min(gain.at, now.wall))
+            if gain.charge.kind == "response" and membership.run == run.id:
+                run.note_response(gain.lineage[0], membership.agent)
             # A subagent may answer in its parent's place, as a forked skill does.
             for session in gain.lineage[:2] if gain.amount.tokens > 0 else ():
                 if session in run.members or session == membership.session:
