@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 
 import pytest
 
@@ -11,7 +12,7 @@ from hydrad.errors import HydradError
 from tests.rig.activity import step
 from tests.rig.home import eventually, put
 from tests.rig.hooks import payload
-from tests.rig.transcripts import SONNET, append, boundary, call, prompt
+from tests.rig.transcripts import SONNET, append, boundary, call, prompt, tool_use
 
 DAILY = "{name: daily, per: day, max_cost: 10}"
 MILLION = {"output_tokens": 1_000_000}  # $15
@@ -183,6 +184,14 @@ def test_a_session_is_unheld_for_as_long_as_it_has_no_transcript(home):
     assert home.health()["problems"] == ["session s keeps no transcript, so it is not counted"]
     append(path, call(10))
     eventually(lambda: home.health()["ok"])
+
+
+def test_near_a_limit_a_step_is_held_for_a_row_that_is_seconds_late(home):
+    path = serve(home, "{name: tight, per: day, max_tokens: 30000}")
+    append(path, call(20_000))
+    late = threading.Timer(7, append, [path, call(20_000, content=tool_use("late"))])
+    late.start()
+    assert "tight is spent" in fire(home, "PostToolBatch", tool_calls=[{"tool_use_id": "late"}])
 
 
 def test_a_run_under_a_spent_budget_exits_123(home):

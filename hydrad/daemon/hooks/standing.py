@@ -9,12 +9,13 @@ from hydrad.daemon.hooks.waiting import RESPONSE_TIMEOUT, likely_step, read_unti
 from hydrad.daemon.reading.follower import Follower
 from hydrad.daemon.runs.audit import reports_steps
 from hydrad.daemon.sessions.tracked import Tracked
+from hydrad.hook import TIMEOUT_STANDING
 from hydrad.protocol.hooks import ALLOW, HookEvent, HookKind, Verdict
 from hydrad.protocol.points import could_reach
 from hydrad.runs.metering import STEP_GROWTH
 from hydrad.system import clock
 
-LONGEST_HOLD = 5.0  # seconds; a person may be watching, and the next hook can still refuse
+LONGEST_HOLD = TIMEOUT_STANDING - 2  # seconds: as long as the hook waits, less the time to answer
 STEPS_IN_FLIGHT = 4  # taken to be unread, of this agent and of others under the same budget
 
 
