@@ -194,6 +194,17 @@ def test_near_a_limit_a_step_is_held_for_a_row_that_is_seconds_late(home):
     assert "tight is spent" in fire(home, "PostToolBatch", tool_calls=[{"tool_use_id": "late"}])
 
 
+def test_an_answer_is_held_for_its_own_row_as_another_hook_may_keep_the_turn_going(home):
+    def stop():
+        return home.hook(payload(home, "Stop", last_assistant_message="done"), "--via", "settings")
+
+    path = serve(home, "{name: tight, per: day, max_tokens: 30000}")
+    append(path, call(20_000))
+    assert "is spent" not in stop()
+    threading.Timer(2, lambda: append(path, call(20_000))).start()
+    assert "tight is spent" in stop()
+
+
 def test_a_run_under_a_spent_budget_exits_123(home):
     serve(home, DAILY)
     script = f"hydrad record own {SONNET} 10 --spend usd=11; sleep 60"

@@ -5,8 +5,8 @@ import copy
 from hydrad import agents
 from hydrad.agents import formats
 from hydrad.agents.interface.agent import Agent
-from hydrad.agents.processes import Client, client_behind
 from hydrad.daemon.engine import Engine
+from hydrad.daemon.hooks.hook import Hook
 from hydrad.daemon.hooks.questions import Questions
 from hydrad.daemon.hooks.standing import StandingGate
 from hydrad.daemon.hooks.status_line import StatusLine
@@ -23,7 +23,6 @@ from hydrad.protocol.hooks import ALLOW, Action, HookEvent, HookKind, Verdict, r
 from hydrad.protocol.requests import Refused
 from hydrad.runs import hooks
 from hydrad.runs.endings import why_over
-from hydrad.runs.member import Caller
 from hydrad.sessions.lifecycle import FINAL, Input
 from hydrad.sessions.observations import Quota
 from hydrad.system import clock, jsonl
@@ -36,29 +35,6 @@ FREE_READING = 0.02
 RUN_READING = 5.0
 TIME_TO_ANSWER = 10.0  # of the time that a budgeted hook waits, this much is kept for the rest
 STORE_TIMEOUT = 60.0  # a disk that takes no write for this long has no passing fault
-
-
-class Hook:
-    """One invocation of `hydrad-hook`."""
-
-    def __init__(
-        self, request: requests.Hook, agent: Agent, event: HookEvent, run: str, pid: int, now: Now
-    ) -> None:
-        self.request, self.agent, self.event, self.pid = request, agent, event, pid
-        self.run = run  # the id of the run that its environment names; empty if none
-        self.sent_at = min(request.get("time", now.wall), now.wall)
-        self.gives_up_at = now.steady + request.get("patience", STORE_TIMEOUT)
-
-    def client(self) -> Client | None:
-        """Return the client process that ran this hook, if it can be found."""
-        return client_behind(self.agent, self.pid)
-
-    def caller(self, now: Now) -> Caller:
-        """Return which registration sent the hook, so that one event is counted only once."""
-        via = self.request.get("via", "")
-        if not via and any(self.event.call_ids):
-            return Caller()  # an unnamed registration may be there twice: only the ids can tell
-        return Caller(via, self.request.get("invocation", str(now.wall)))
 
 
 class Gate:
@@ -95,7 +71,7 @@ class Gate:
                 self._sessions.advance(member, Input.SAID_GOODBYE, now)
         assert hook.agent.dialect
         can_tell = hook.agent.dialect.shows_notice(event.kind) and not event.ignores_answer
-        verdict = await self._standing.verdict(tracked, event, can_tell, hook.gives_up_at)
+        verdict = await self._standing.verdict(hook, tracked, can_tell)
         if event.starts_turn and verdict.action is not Action.REJECT:  # or else no turn starts
             self._sessions.hear_hook(tracked, event, hook.sent_at, clock.now())
         if hook.run and (of_run := await self._verdict(hook, tracked)) != ALLOW:
