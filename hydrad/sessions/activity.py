@@ -123,8 +123,9 @@ class Activity(Struct, gc=False, array_like=True):
         if event.kind is HookKind.EXITED and event.who.parent:
             state = "ready"
         said = self._said()
+        has_ended = said is not None and said.state == "ready"
         # A tool that Esc cancelled returns after its turn has ended, and starts no new one.
-        is_cancelled = event.kind is HookKind.TOOL_RETURNED and said and said.state == "ready"
+        is_cancelled = event.kind is HookKind.TOOL_RETURNED and has_ended
         if state is None or is_cancelled:
             return False
         if state == "ready":
@@ -132,7 +133,8 @@ class Activity(Struct, gc=False, array_like=True):
         if state in ("ready", "failed"):
             self.awaits_row = False
         error = event.error
-        if state == "ready" and not event.answered and (error := self._retried_error):
+        ends_unanswered = state == "ready" and not (event.answered or has_ended)
+        if ends_unanswered and (error := self._retried_error):
             state = "failed"
         turn = Turn(to_text(at), "waiting" if event.asks else state, event.resets_at, error=error)
         if self.logged is None or _seconds(self.logged) <= at:

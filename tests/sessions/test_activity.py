@@ -159,3 +159,11 @@ def test_a_result_that_is_written_after_the_turn_has_ended_starts_no_turn():
     activity.hear_hook(HookEvent(HookKind.TURN_ENDED, Identity("s")), at=2)
     activity.read_tool(Tool(to_text(3), 1, 1))
     assert (activity.name, activity.since) == ("ready", to_text(2))
+
+
+def test_a_turn_that_ended_well_does_not_fail_as_its_rows_still_show_a_retry():
+    activity, who = Activity(), Identity("s")
+    activity.read_turn(Turn(to_text(100), "working", error="rate_limit"))
+    activity.hear_hook(HookEvent(HookKind.TURN_ENDED, who, answered=True), 101)
+    activity.hear_hook(HookEvent(HookKind.TURN_ENDED, who), 102)  # as Qwen Code's idle notice
+    assert activity.name == "ready"
