@@ -3,6 +3,7 @@
 import json
 import shlex
 import signal
+import time
 from contextlib import closing
 
 import pytest
@@ -13,12 +14,9 @@ from tests.rig.clients import MARK, Sandbox, bash, claude
 from tests.rig.home import eventually, put
 from tests.rig.profiles import OLDEST, PROFILES
 from tests.rig.profiles.profile import hooks
+from tests.rig.quick import quick_only
 
 WAITS = "until [ -e go ]; do sleep 0.1; done"
-
-
-def quick_only(quick, releases=PROFILES):
-    return [x if x == quick else pytest.param(x, marks=pytest.mark.long) for x in releases]
 
 
 @pytest.fixture
@@ -27,7 +25,7 @@ def real_client(request, home):
         yield sandbox
 
 
-@pytest.mark.parametrize("real_client", quick_only("codex"), indirect=True)
+@pytest.mark.parametrize("real_client", quick_only(PROFILES, "codex"), indirect=True)
 def test_an_orphan_with_no_hooks_and_a_home_of_its_own_is_charged_and_told_of(home, real_client):
     client = real_client
     (elsewhere := home.path / "elsewhere").mkdir()
@@ -49,7 +47,7 @@ def test_an_orphan_with_no_hooks_and_a_home_of_its_own_is_charged_and_told_of(ho
     assert home.client.run_end(run)["counters"]["tokens"] >= 3 * 20_000
 
 
-@pytest.mark.parametrize("real_client", quick_only("codex"), indirect=True)
+@pytest.mark.parametrize("real_client", quick_only(PROFILES, "codex"), indirect=True)
 def test_a_slow_start_is_not_blamed_for_the_users_own_agent_in_the_same_folder(home, real_client):
     """The run's client is frozen before it can write anything."""
     client = real_client
@@ -66,7 +64,7 @@ def test_a_slow_start_is_not_blamed_for_the_users_own_agent_in_the_same_folder(h
     assert (ended["stopped"], ended["counters"]["tokens"]) == (None, 0)
 
 
-@pytest.mark.parametrize("real_client", quick_only("codex", [*PROFILES, *OLDEST]), indirect=True)
+@pytest.mark.parametrize("real_client", quick_only([*PROFILES, *OLDEST], "codex"), indirect=True)
 def test_a_client_behind_a_wrapper_is_known_and_its_chores_are_left_alone(home, real_client):
     client = real_client
     real = (wrapper := home.path / "bin" / client.profile.program).resolve()
@@ -136,10 +134,20 @@ READS = {
 }
 
 
-@pytest.mark.parametrize("real_client", quick_only("pi", READS), indirect=True)
+@pytest.mark.parametrize("real_client", quick_only(READS, "pi"), indirect=True)
 def test_a_tool_with_no_output_is_no_sign_of_a_changed_client(real_client):
     tool, field = READS[real_client.profile.program]
     files = [put(real_client.project / name, "") for name in "abcd"]
     real_client.api.script(main=[Step([(tool, {field: str(file)})]) for file in files])
     done = real_client.run("hydrad", "run", "--max-bytes", "1MB", *real_client.profile.command())
     assert (done.returncode, "4 calls" in done.stderr) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize("real_client", quick_only(["codex", "copilot"], "codex"), indirect=True)
+def test_a_hook_that_is_heard_after_its_tool_has_returned_counts_nothing_twice(daemon, real_client):
+    profile, send = real_client.profile, daemon.daemon.send_signal
+    first = Step([profile.shell()], then=lambda: send(signal.SIGSTOP))
+    real_client.api.script(main=[first, Step(then=lambda: (time.sleep(2), send(signal.SIGCONT)))])
+    assert real_client.run("hydrad", "run", "--", *profile.command()).returncode == 0
+    [counters] = (event["counters"] for event in daemon.events("run_ended"))
+    assert (counters["steps"], counters["capability_calls"]) == (1, 1)

@@ -189,7 +189,7 @@ class Gate:
         if opened := self._runs.get(hook.run):
             until = hook.gives_up_at - TIME_TO_ANSWER
             waiter = RowWaiter(self._engine, self._reader.follower, opened.run, tracked, until)
-            event = await waiter.for_usual_delay(event)
+            event = await waiter.for_usual_delay(event, hook.sent_at)
             missing_sign = await waiter.for_overdue_rows(event, hook.caller(clock.now()))
         self._engine.process(now := clock.now(), commit="later")
         if (opened := self._runs.use(hook.run, now)) is None:

@@ -22,6 +22,7 @@ from hydrad.sessions.session import LARGEST_PREAMBLE, Session
 from hydrad.spend.charges import Amount, priced
 from hydrad.spend.rates import Product, Usage
 from hydrad.system import clock
+from hydrad.system.times import to_seconds
 
 RESPONSE_TIMEOUT = 0.8  # seconds; a response's row usually reaches the disk 0.1 s after it
 BATCH_TIMEOUT = 5.0  # for a client that writes in batches, usually 0.1 to 1 s late
@@ -39,18 +40,20 @@ class RowWaiter:
         self._engine, self._follower = engine, follower
         self._run, self._tracked, self._until = run, tracked, until
 
-    async def for_usual_delay(self, event: HookEvent) -> HookEvent:
+    async def for_usual_delay(self, event: HookEvent, sent_at: float) -> HookEvent:
         """Wait briefly for the rows that this hook is about, and return the event to count.
 
-        A tool request whose row has not come counts as `OTHER` in a run that needs no hooks, as the
-        transcript will count it later.
+        In a run that needs no hooks, a tool request can come before its row, or after its result.
+        It then counts as `OTHER`, as the transcript counts that call.
         """
         if event.kind is HookKind.STEP_ENDED and event.call_ids:
             await self._for_response(event)
-        if event.logged_at and not await self._for_hooks_own_row(event):
-            is_left_to_file = event.kind is HookKind.TOOL_REQUESTED and not self._run.needs_hooks
-            event = replace(event, kind=HookKind.OTHER) if is_left_to_file else event
-        return event
+        is_early = event.logged_at and not await self._for_hooks_own_row(event)
+        if event.kind is not HookKind.TOOL_REQUESTED or self._run.needs_hooks:
+            return event
+        returned_at = to_seconds(self._tracked.session.activity.returned_at) or 0
+        is_late = returned_at > sent_at and not reports_steps(self._tracked)
+        return replace(event, kind=HookKind.OTHER) if is_early or is_late else event
 
     async def for_overdue_rows(self, event: HookEvent, caller: Caller) -> Sign | None:
         """Hold the agent while rows are late and a limit is near.
