@@ -58,6 +58,12 @@ def _with_every_agent(home):
     (home.path / ".claude/sessions").mkdir()
 
 
+def _serve_with_history(home):
+    """Start the daemon, and wait until it has read the old transcripts, which it does only once."""
+    home.serve()
+    home.run("hydrad", "spend", timeout=600, check=True)
+
+
 def _cost_since(home, before):
     share = (cpu_seconds(home.daemon.pid) - before) / SECONDS
     return f"{share:.3%} of a core, {memory(home.daemon.pid)}"
@@ -66,7 +72,7 @@ def _cost_since(home, before):
 def _idle(home, transcripts, old):
     _with_every_agent(home)
     transcripts.write_old(home.projects, old)
-    home.serve()
+    _serve_with_history(home)
     yield []
     yield (before := cpu_seconds(home.daemon.pid))
     yield f"Idle, with every agent and {old:,} old transcripts", _cost_since(home, before), ""
@@ -76,7 +82,7 @@ def _working(home, transcripts):
     _with_every_agent(home)
     transcripts.write_old(home.projects, 2000)
     paths = [append(home.projects / f"p{n}/s{n}.jsonl", call(22_000)) for n in range(AT_WORK)]
-    home.serve()
+    _serve_with_history(home)
     written = []
     yield [traffic.at_work(path, written) for path in paths]
     yield (before := cpu_seconds(home.daemon.pid))
