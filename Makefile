@@ -28,7 +28,7 @@ clients: .clients/installed .clients/node  ## the real agents for the tests, and
 bench: $(VENV)/dev-installed clients
 	$(BIN)/python -m tests.bench $(ARGS)
 
-faults: $(VENV)/dev-installed  ## the long forms of the fault tests: about 20 minutes
+faults: $(VENV)/dev-installed  ## the long forms of the tests; they take hours, so ARGS can name some
 	$(BIN)/pytest -m long -s $(ARGS)
 
 fuzz: $(VENV)/dev-installed

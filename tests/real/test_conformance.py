@@ -20,13 +20,17 @@ from tests.rig.api.exchange import Usage
 from tests.rig.clients import MARK, Sandbox
 from tests.rig.home import BIN, eventually, unbroken_chains
 from tests.rig.profiles import OLDEST
+from tests.rig.quick import quick_only
 
 GOVERNED = [name for name, agent in AGENTS.items() if agent.launcher]
+RELEASES = [*GOVERNED, *OLDEST]
 KINDS = "step", "summary", "aside"
 MODES = ModeName.__args__
 
+always_on_all = pytest.mark.parametrize("client", RELEASES, indirect=True)
 
-@pytest.fixture(params=[*GOVERNED, *OLDEST])
+
+@pytest.fixture(params=quick_only(RELEASES, "claude-code", "codex", "pi"))
 def client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         yield sandbox
@@ -68,6 +72,7 @@ def main_session(home):
     return next((record for record in sessions(home) if record["parent"] is None), None)
 
 
+@always_on_all
 def test_a_climb_is_warned_of_before_the_client_compacts_and_all_is_counted(home, client):
     profile, api = client.profile, client.api
     low, past_the_line = profile.window // 8, profile.compacts_at + 1000
@@ -125,6 +130,7 @@ def test_a_climb_is_warned_of_before_the_client_compacts_and_all_is_counted(home
     assert {kind: sum(s["spend"][kind] for s in sessions(home)) for kind in served} == served
 
 
+@always_on_all
 def test_exactly_three_of_many_parallel_calls_run_beside_the_users_own_hook(client):
     client.profile.add_own_hook(client.home.path, f"echo x >> {client.project}/own-hook")
     before = client.settings()
@@ -170,6 +176,7 @@ def test_a_subagent_shares_the_calls(client):
     assert (report["status"], client.tools_run()) == (123, 3)
 
 
+@always_on_all
 def test_the_response_that_passes_the_token_cap_is_the_last_to_run_a_tool(client):
     client.api.script(main=forever(client, used=30_000))
     report = governed(client, "--max-tokens", "80k")

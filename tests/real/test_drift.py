@@ -16,6 +16,7 @@ from tests.rig.api import Step
 from tests.rig.clients import Sandbox
 from tests.rig.drift import changes_of
 from tests.rig.profiles import PROFILES
+from tests.rig.quick import quick_only
 from tests.rig.recording import Player, record
 
 GOVERNED = [name for name, agent in AGENTS.items() if agent.launcher]
@@ -85,7 +86,7 @@ def limits_for(counters, profile):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", GOVERNED)
+@pytest.mark.parametrize("name", quick_only(GOVERNED, "claude-code", "codex"))
 async def test_no_change_to_a_client_and_no_late_row_lets_a_limit_pass(home, name, monkeypatch):
     moments = recorded(home, name)
     await check(Player(home, name, monkeypatch), AGENTS[name], moments)

@@ -17,6 +17,7 @@ from tests.rig.clients import Sandbox
 from tests.rig.console import seconds
 from tests.rig.home import put
 from tests.rig.profiles import PROFILES
+from tests.rig.quick import quick_only
 
 LONG = 4 * 3600
 RESET_TOLERANCE = 120  # seconds: some providers state a rounded delay, and not a time
@@ -45,7 +46,7 @@ COMMANDS = {
 }
 
 
-@pytest.fixture(params=PROFILES)
+@pytest.fixture(params=quick_only(PROFILES, "claude-code", "codex", "pi"))
 def real_client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         sandbox.give_up_quickly()

@@ -1,7 +1,7 @@
 """One table of situations, played on every real client, with and without installed hooks.
 
 A client takes seconds to start, so one session plays all the rows, and each row is a subtest.
-To play one cell: `pytest tests/real/test_situations.py -k gemini-hooks --situation question`.
+To play one cell: `pytest tests/real/test_situations.py -m '' -k gemini-hooks --situation question`.
 What differs between clients, and which rows a client lacks, is in tests/rig/profiles.
 """
 
@@ -18,6 +18,7 @@ from tests.rig.clients import MARK, Sandbox
 from tests.rig.console import START_TIMEOUT, TIMEOUT, Console, seconds
 from tests.rig.home import eventually
 from tests.rig.profiles import PROFILES
+from tests.rig.quick import quick_only
 
 QUESTION = "Left or right?"
 POLL = f"sleep 1; {MARK}; echo pending"
@@ -148,7 +149,7 @@ WAITING_CLIENTS = [
 ]
 
 
-@pytest.fixture(params=PROFILES)
+@pytest.fixture(params=quick_only(PROFILES, "claude-code", "codex", "pi"))
 def client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         sandbox.env |= sandbox.profile.on_a_plan
@@ -179,7 +180,7 @@ def test_each_situation_gives_its_activity(home, client, has_hooks, subtests, py
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("client", WAITING_CLIENTS, indirect=True)
+@pytest.mark.parametrize("client", quick_only(WAITING_CLIENTS, "claude-code"), indirect=True)
 def test_max_stall_does_not_end_a_wait_for_the_reset(home, client):
     profile, resets_at = client.profile, in_four_hours()
     refusals = (profile.limit_to_wait_out(resets_at) for _ in itertools.count())

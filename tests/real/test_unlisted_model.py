@@ -10,12 +10,13 @@ from tests.rig.api import Step
 from tests.rig.clients import MARK, Sandbox
 from tests.rig.profiles import PROFILES
 from tests.rig.profiles.profile import merge_into
+from tests.rig.quick import quick_only
 
 MODEL = "zephyrine-9"  # of no known family, so it is charged as the dearest flagship
 CONTEXT = 20_000
 
 
-@pytest.fixture(params=PROFILES)
+@pytest.fixture(params=quick_only(PROFILES, "claude-code", "codex", "pi"))
 def client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         yield sandbox

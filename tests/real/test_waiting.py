@@ -20,16 +20,12 @@ from tests.rig.api import Step, providers
 from tests.rig.clients import MARK, Sandbox, bash, claude
 from tests.rig.home import Home, eventually, put
 from tests.rig.profiles import PROFILES
+from tests.rig.quick import quick_only
 
 BRIEFLY, HOURS = 5, 4 * 3600  # seconds
 
 
-def first_is_quick(*cases):
-    """Return parameters of which all but the first are played only by `make faults`."""
-    return [cases[0], *(pytest.param(case, marks=pytest.mark.long) for case in cases[1:])]
-
-
-@pytest.fixture(params=first_is_quick(*PROFILES))
+@pytest.fixture(params=quick_only(PROFILES, "claude-code"))
 def real_client(request, home):
     with closing(Sandbox(home, request.param)) as sandbox:
         yield sandbox
@@ -91,7 +87,7 @@ def test_a_limit_in_mid_task_is_waited_out(real_claude):
     assert_paused_until_the_reset(real_claude)
 
 
-@pytest.mark.parametrize("fault", first_is_quick("outage", "network"))
+@pytest.mark.parametrize("fault", quick_only(["outage", "network"], "outage"))
 @pytest.mark.timeout(400)
 def test_an_outage_is_waited_out(home, real_client, fault):
     api, profile = real_client.api, real_client.profile
@@ -223,8 +219,8 @@ def test_a_paused_run_that_is_suspended_starts_no_agent_until_it_is_continued(ho
     assert_finished_in_one_session(real_claude, *finish(real_claude, run))
 
 
-@pytest.mark.parametrize("agent", first_is_quick("claude-code", "codex"))
-@pytest.mark.parametrize("ends_by", first_is_quick("extend", "reset"))
+@pytest.mark.parametrize("agent", quick_only(["claude-code", "codex"], "claude-code"))
+@pytest.mark.parametrize("ends_by", quick_only(["extend", "reset"], "extend"))
 def test_max_quota_on_a_script_pauses_the_agent_inside_it(home, agent, ends_by):
     with closing(Sandbox(home, agent)) as client:
         client.env |= client.profile.subscribe(home.path)
