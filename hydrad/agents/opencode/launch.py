@@ -30,6 +30,7 @@ _RETRIES = "npm_config_fetch_retries"
 _SUBSTITUTION = re.compile(r"\{(?:env|file):[^}]+\}")  # OpenCode fills these in, and then parses
 _UNLIKELY = 7**40  # a number that no settings hold
 _FILE = "hydrad.js"
+_PROBES = 3
 
 
 class PluginLauncher(Launcher):
@@ -135,11 +136,12 @@ def _is_ours(plugin: str) -> bool:
 def _prove_it_loads(program: str, env: Mapping[str, str], host: Host) -> None:
     """Start OpenCode, and raise CannotGovern unless our plugin answers.
 
-    OpenCode silently skips a plugin that fails to load.
+    OpenCode silently skips a plugin that fails to load. On a busy machine it can also exit without
+    an answer from a sound one, so a single silence proves nothing.
     """
     probing = {**host.environ, **env, "HYDRAD_PROBE": "1"}
-    answer = host.ask([program, "debug", "config"], [], _is_proof, probing)
-    if answer is None:
+    command = [program, "debug", "config"]
+    if not any(host.ask(command, [], _is_proof, probing) for _ in range(_PROBES)):
         raise CannotGovern(
             "OpenCode did not load hydrad's plugin; `opencode debug config` may say why"
         )
