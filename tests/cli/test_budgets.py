@@ -111,7 +111,7 @@ def budgeted(home):
 
 def test_watch_shows_standing_budgets_and_those_of_runs(budgeted):
     spend(budgeted, 6)
-    listed(budgeted)
+    eventually(lambda: "runaway" in listed(budgeted))
     budgeted.client.run_start(name="port", max_steps=10)
     budgeted.client.run_charge("port", steps=9)
     lines = [
@@ -136,7 +136,7 @@ def test_wait_returns_for_a_budget_or_a_quota(budgeted):
         return budgeted.run("hydrad", "wait", "--timeout", 0, *options)
 
     path = spend(budgeted, 4.5)
-    listed(budgeted)
+    eventually(lambda: "runaway" in listed(budgeted))
     assert "runaway (0b6fa83a): $4.50 of $5.00" in wait("--budget", "warning").stdout
     assert wait("--budget", "spent", "--quota", "warning").returncode == 124
     waiting = budgeted.spawn("hydrad", "wait", "--budget", "spent")
@@ -156,7 +156,7 @@ def test_the_status_line_has_the_nearest_budget_and_a_quota_that_matters(budgete
     path = spend(budgeted, 1)
     assert line(10).endswith("$1.00 · runaway 20%\n")
     spend(budgeted, 7.5, "other")
-    listed(budgeted)
+    eventually(lambda: "runaway" in listed(budgeted))
     assert "$1.00 · daily 85% · five_hour 90%" in line(90)
 
 
