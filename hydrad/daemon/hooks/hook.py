@@ -1,4 +1,4 @@
-"""One call of a hook, as the daemon has received it."""
+"""What the daemon knows of a hook that is waiting for its answer."""
 
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client, client_behind
@@ -11,7 +11,7 @@ DEFAULT_PATIENCE = 60.0  # seconds, for a hook that does not say how long it wai
 
 
 class Hook:
-    """One invocation of `hydrad-hook`."""
+    """A request from `hydrad-hook`: its event, its sender, its run, and how long it will wait."""
 
     def __init__(
         self, request: requests.Hook, agent: Agent, event: HookEvent, run: str, pid: int, now: Now
