@@ -11,13 +11,10 @@ from hydrad.agents import AGENTS
 from tests.rig.api import Step
 from tests.rig.clients import Sandbox
 from tests.rig.filling import SPEND, history, query
+from tests.rig.quick import quick_only
 
-SLOW = "codex", "gemini", "qwen", "opencode"
-CLIENTS = [
-    pytest.param(name, marks=[pytest.mark.long] if name in SLOW else [])
-    for name, agent in AGENTS.items()
-    if agent.launcher
-]
+GOVERNED = [name for name, agent in AGENTS.items() if agent.launcher]
+CLIENTS = quick_only(GOVERNED, "claude-code", "copilot", "pi")
 
 
 @pytest.fixture
