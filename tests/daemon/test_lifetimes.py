@@ -99,6 +99,8 @@ def test_mode_risk_is_the_risk_that_decides(home, risk_model):
     assert record["risk"] != record["forecast"]["risk"]
     deciding = record["forecast"] if risk_model == "forecast" else record
     assert record["mode_risk"] == deciding["risk"]
+    if risk_model == "first-passage":
+        assert "critical · filling fast" in home.hook({"session_id": "s"}, "statusline")
 
 
 def test_wait_exits_3_when_its_session_ends_or_has_ended(daemon):

@@ -6,12 +6,15 @@ from contextlib import closing
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from hydrad.errors import BadQuery
 from hydrad.history.reports import days, stored, team
 from hydrad.history.reports.query import Query, Scope
+from hydrad.protocol.days import QUARTER
 from hydrad.protocol.spend import KEYS
 from hydrad.spend.periods import FOREVER, Span
 from hydrad.spend.rates import Product
@@ -135,7 +138,9 @@ def test_every_grouping_is_the_sum_of_its_charges(midnight, written, by, bounds,
     with closing(store_with(written, written[0].id, edges)) as db:
         assert by_group(stored.report(db, query, zero)) == plain_sums(kept, query, edges)
         sent = days.totals_on(db, [date.fromisoformat(day) for day in days.stamps(db)])
-    if span.end - span.start < 900:  # a fleet may refuse less than a quarter of an hour
+    if span.start < span.end and span.start // QUARTER == span.end // QUARTER:
+        with pytest.raises(BadQuery, match="quarters of an hour"):
+            team.in_whole_quarters(query)
         return
     query = team.in_whole_quarters(query)
     assert by_group(team.report(sent + sent, query, zero)) == plain_sums(kept, query, edges)
