@@ -1,4 +1,4 @@
-"""What the daemon knows of a hook that is waiting for its answer."""
+"""Keeps a hook's request and parsed event together, and finds which client sent it."""
 
 from hydrad.agents.interface.agent import Agent
 from hydrad.agents.processes import Client, client_behind
